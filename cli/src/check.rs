@@ -1,0 +1,43 @@
+//! `cortex-host check`.
+
+use std::io::Write;
+use std::path::Path;
+
+use cortex_host_config::Place;
+
+use crate::configuration::Configuration;
+
+/// Checks each role that the file has sections for, so it serves for a gateway's file and for a worker's.
+pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
+    let mut configuration = Configuration::load(config)?;
+    let has_any = |sections: &[&str]| sections.iter().any(|section| configuration.document.has(section));
+    let (has_gateway, has_datasets) = (has_any(&["gateway", "identity"]), has_any(&["database", "claims", "datasets"]));
+
+    if !has_gateway {
+        let note = "there is none, so this file is for `worker` and `query`, not for `serve`";
+        configuration.problems.note(&Place::section("gateway"), note);
+    } else if let Some(gateway) = configuration.gateway() {
+        gateway.check(&mut configuration.problems).await;
+    }
+    let hop = configuration.hop();
+    // The file is often checked before the workers are deployed, so their absence is no problem.
+    if let Some(workers) = configuration.remote_workers(&hop)
+        && let Err(failure) = workers.check_ready().await
+    {
+        configuration.problems.note(&Place::section("query_service").key("endpoints"), failure.message());
+    }
+    let mut datasets = None;
+    if has_datasets || hop.endpoints.is_none() {
+        datasets = configuration.query_service().await.map(|service| service.dataset_count());
+    }
+
+    let mut out = std::io::stdout().lock();
+    configuration.problems.notes().iter().try_for_each(|note| writeln!(out, "note: {note}"))?;
+    configuration.accept(Some(()))?;
+    match datasets {
+        Some(1) => writeln!(out, "{} is sound, with 1 dataset", config.display())?,
+        Some(count) => writeln!(out, "{} is sound, with {count} datasets", config.display())?,
+        None => writeln!(out, "{} is sound", config.display())?,
+    }
+    Ok(())
+}

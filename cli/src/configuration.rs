@@ -1,0 +1,60 @@
+//! Hands each part its sections of the configuration, and gathers their problems into one report.
+
+use std::path::Path;
+
+use anyhow::Context;
+use cortex_host_config::{Document, Keys, OneOrMany, Place, Problems};
+use cortex_host_gateway::{Gateway, Workers};
+use cortex_host_query_service::QueryService;
+use serde::Deserialize;
+
+const SECTIONS: [&str; 7] = ["project", "gateway", "identity", "claims", "database", "query_service", "datasets"];
+
+pub(crate) struct Configuration {
+    pub(crate) document: Document,
+    pub(crate) problems: Problems,
+}
+
+/// `[query_service]`: the hop between gateways and workers, which both read.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Hop {
+    pub(crate) endpoints: Option<OneOrMany>,
+    pub(crate) key: Option<Keys>,
+}
+
+impl Configuration {
+    pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
+        let (document, mut problems) = (Document::load(path)?, Problems::default());
+        document.allow_only(&SECTIONS, &mut problems);
+        let _project: String = document.section("project", &mut problems);
+        Ok(Self { document, problems })
+    }
+
+    pub(crate) fn hop(&mut self) -> Hop {
+        self.document.section("query_service", &mut self.problems)
+    }
+
+    pub(crate) fn gateway(&mut self) -> Option<Gateway> {
+        Gateway::configure(&self.document, &mut self.problems)
+    }
+
+    pub(crate) fn remote_workers(&mut self, hop: &Hop) -> Option<Workers> {
+        let workers = Workers::remote(hop.endpoints.as_ref()?.as_slice(), hop.key.as_ref());
+        workers.map_err(|cause| self.problems.add(Place::section("query_service").key("endpoints"), cause)).ok()
+    }
+
+    pub(crate) async fn query_service(&mut self) -> Option<QueryService> {
+        QueryService::open(&self.document, &mut self.problems).await
+    }
+
+    pub(crate) fn log_notes(&self) {
+        self.problems.notes().iter().for_each(|note| tracing::info!("{note}"));
+    }
+
+    /// Gives the parts back only if the configuration had no problem at all.
+    pub(crate) fn accept<T>(self, parts: Option<T>) -> anyhow::Result<T> {
+        self.document.verdict(self.problems)?;
+        parts.context("the configuration is incomplete")
+    }
+}

@@ -1,0 +1,77 @@
+//! The one binary: reads the configuration and wires the parts together.
+
+mod check;
+mod configuration;
+mod demo;
+mod query;
+mod serve;
+mod shutdown;
+mod worker;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use cortex_host_telemetry::Telemetry;
+
+/// Lets AI agents query your database as the end user, inside the rows that user may see.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve a sample shop, and print calls to paste
+    Demo {
+        /// The host and port to serve on
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+        listen: String,
+    },
+    /// Check a configuration against its database, and list every problem
+    Check(ConfigFile),
+    /// Run the gateway, with its own query service unless query_service.endpoints is set
+    Serve(ConfigFile),
+    /// Run one query service, for gateways to call over gRPC
+    Worker {
+        #[command(flatten)]
+        file: ConfigFile,
+        /// The host and port to serve on
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:50051")]
+        listen: String,
+    },
+    /// Run one query as a user
+    Query(query::Arguments),
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// The configuration file
+    #[arg(long, value_name = "FILE", default_value = "cortex.toml")]
+    config: PathBuf,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(Cli::parse().command).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> anyhow::Result<()> {
+    let role = if matches!(command, Command::Worker { .. }) { "cortex-host-worker" } else { "cortex-host" };
+    let _telemetry = Telemetry::start(role).map_err(|error| anyhow::anyhow!("cannot start telemetry: {error}"))?;
+    match command {
+        Command::Demo { listen } => demo::run(&listen).await,
+        Command::Check(file) => check::run(&file.config).await,
+        Command::Serve(file) => serve::run(&file.config).await,
+        Command::Worker { file, listen } => worker::run(&file.config, &listen).await,
+        Command::Query(arguments) => query::run(arguments).await,
+    }
+}

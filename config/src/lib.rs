@@ -1,0 +1,13 @@
+//! Reads `cortex.toml` one section at a time and gathers every problem with its place.
+//!
+//! Each part of the host declares its own settings and asks a [`Document`] for them, so a role never reads, or needs
+//! the secrets of, a section that is not its own.
+
+mod document;
+mod problems;
+mod substitute;
+mod values;
+
+pub use document::{Document, Report};
+pub use problems::{Place, Problems};
+pub use values::{Interval, Keys, OneOrMany};

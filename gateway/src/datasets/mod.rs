@@ -1,0 +1,86 @@
+//! Cortex's dataset routes: check the key, find the user, decode, call a worker, pass its rows on unparsed.
+
+mod envelope;
+mod fields;
+mod query;
+mod spelling;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::response::Response;
+use axum::routing::{get, post};
+use cortex_host_config::Keys;
+use cortex_host_proto::query::v1 as wire;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, StatusCode};
+use tracing::Span;
+
+pub use self::envelope::DatasetCall;
+use crate::body;
+use crate::identity::Identity;
+use crate::refusal::{Refusal, json_response};
+use crate::workers::Workers;
+
+/// Longer ids are left out of spans.
+const MAX_TRACED_ID: usize = 128;
+
+pub(crate) struct Datasets {
+    pub(crate) key: DatasetKey,
+    pub(crate) identity: Identity,
+    pub(crate) workers: Workers,
+}
+
+pub(crate) struct DatasetKey {
+    pub(crate) keys: Keys,
+    /// The header that holds the bare key. Without one, the key is the bearer.
+    pub(crate) header: Option<HeaderName>,
+}
+
+pub(crate) fn routes(datasets: Datasets) -> Router {
+    Router::new()
+        .route("/api/datasets", get(manifest))
+        .route("/api/datasets/", get(manifest))
+        .route("/api/datasets/{name}", post(query))
+        .with_state(Arc::new(datasets))
+}
+
+async fn manifest(State(datasets): State<Arc<Datasets>>, headers: HeaderMap) -> Result<Response, Refusal> {
+    datasets.key.check(&headers)?;
+    let listed = datasets.workers.client().list_datasets(wire::ListDatasetsRequest {}).await?;
+    Ok(json_response(envelope::manifest(listed.into_inner())))
+}
+
+async fn query(
+    State(datasets): State<Arc<Datasets>>,
+    name: Result<Path<String>, PathRejection>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Refusal> {
+    datasets.key.check(&headers)?;
+    let body = body::read(body, envelope::MAX_BODY_BYTES).await?;
+    let claims = datasets.identity.claims(&headers).await?;
+    let Path(name) = name.map_err(|_| Refusal::invalid("The dataset's name in the path is not UTF-8."))?;
+    let call = DatasetCall::parse(&body)?;
+    for (field, key) in [("cortex.thread_id", "threadId"), ("cortex.request_id", "requestId")] {
+        Span::current().record(field, call.context(key).filter(|id| id.len() <= MAX_TRACED_ID));
+    }
+    let outcome = datasets.workers.client().run_query(call.request(&name, claims)?).await;
+    Ok(json_response(call.answer(outcome.map(tonic::Response::into_inner))?))
+}
+
+impl DatasetKey {
+    fn check(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let accepted = match &self.header {
+            Some(header) => headers.get(header).is_some_and(|key| self.keys.accept(key.as_bytes())),
+            None => headers.get(AUTHORIZATION).is_some_and(|bearer| self.keys.accept_bearer(bearer.as_bytes())),
+        };
+        if accepted {
+            return Ok(());
+        }
+        Err(Refusal::forbidden("The dataset key is wrong or missing.").with_status(StatusCode::UNAUTHORIZED))
+    }
+}

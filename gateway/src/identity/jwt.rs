@@ -1,0 +1,163 @@
+//! Verifies a JWT. The key decides which algorithms are allowed, never the token.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cortex_host_config::Problems;
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde_json::Value;
+
+use super::jwks::KeySet;
+use super::{IdentitySettings, place};
+use crate::refusal::Refusal;
+
+const DEFAULT_LEEWAY: Duration = Duration::from_secs(5);
+const MAX_LEEWAY: Duration = Duration::from_secs(3600);
+
+pub(super) struct Verifier(KeySource);
+
+enum KeySource {
+    Fixed(Vec<Key>),
+    Published(Arc<KeySet>),
+}
+
+/// A key, with what a token under it must satisfy.
+pub(super) struct Key {
+    pub(super) id: Option<String>,
+    key: DecodingKey,
+    validation: Validation,
+}
+
+impl Key {
+    /// With no `algorithm`, any of the key's family will do.
+    pub(super) fn new(id: Option<String>, key: DecodingKey, algorithm: Option<Algorithm>, rules: &Validation) -> Self {
+        let mut validation = rules.clone();
+        validation.algorithms =
+            algorithm.map_or_else(|| key.family().algorithms().to_vec(), |algorithm| vec![algorithm]);
+        Self { id, key, validation }
+    }
+}
+
+impl Verifier {
+    pub(super) fn new(settings: &IdentitySettings, directory: &Path, problems: &mut Problems) -> Option<Self> {
+        const SOURCES: [&str; 3] = ["hs256_secret", "public_key_file", "jwks_url"];
+        let rules = rules(settings, problems);
+        let mut fixed =
+            |setting: &str, entries: &[String], algorithm, load: &dyn Fn(&str) -> Result<DecodingKey, String>| {
+                let keys = entries.iter().map(|entry| Ok(Key::new(None, load(entry)?, algorithm, &rules)));
+                keys.collect::<Result<_, String>>()
+                    .map_err(|cause| problems.add(place(setting), cause))
+                    .ok()
+                    .map(KeySource::Fixed)
+            };
+        let source = match (&settings.hs256_secret, &settings.public_key_file, &settings.jwks_url) {
+            (Some(secrets), None, None) => {
+                fixed("hs256_secret", secrets.as_slice(), Some(Algorithm::HS256), &|secret| {
+                    DecodingKey::from_secret(secret.as_bytes()).map_err(|error| error.to_string())
+                })
+            }
+            (None, Some(files), None) => {
+                fixed("public_key_file", files.as_slice(), None, &|file| public_key(&directory.join(file)))
+            }
+            (None, None, Some(url)) => {
+                for (setting, given) in [("issuer", &settings.issuer), ("audience", &settings.audience)] {
+                    if given.is_none() {
+                        problems.add(
+                            place(setting),
+                            "jwks_url needs it, or the provider's tokens for other apps would pass",
+                        );
+                    }
+                }
+                let keys = KeySet::new(url, rules).map_err(|cause| problems.add(place("jwks_url"), cause));
+                keys.ok().map(|keys| KeySource::Published(Arc::new(keys)))
+            }
+            _ if SOURCES.iter().any(|setting| problems.is_unreadable(&place(setting))) => None,
+            _ => {
+                problems.add(place("resolver"), format!("\"jwt\" needs exactly one of {}", SOURCES.join(", ")));
+                None
+            }
+        };
+        source.map(Self)
+    }
+
+    pub(super) async fn check(&self) -> Result<(), String> {
+        match &self.0 {
+            KeySource::Fixed(_) => Ok(()),
+            KeySource::Published(keys) => keys.fetch().await.map(drop),
+        }
+    }
+
+    pub(super) async fn verify(&self, token: &[u8]) -> Result<Value, Refusal> {
+        match &self.0 {
+            KeySource::Fixed(keys) => verify_with(keys.iter(), token),
+            KeySource::Published(keys) => {
+                let id = jsonwebtoken::decode_header(token).map_err(|_| malformed())?.kid;
+                let keys = keys.current(id.as_deref()).await.ok_or_else(Refusal::unavailable)?;
+                verify_with(keys.iter().filter(|key| id.is_none() || key.id == id), token)
+            }
+        }
+    }
+}
+
+/// jsonwebtoken checks `iss` and `aud` only when a token has them, and `nbf` only when asked.
+fn rules(settings: &IdentitySettings, problems: &mut Problems) -> Validation {
+    let leeway = settings.leeway.map_or(DEFAULT_LEEWAY, |leeway| leeway.0);
+    if leeway > MAX_LEEWAY {
+        problems.add(place("leeway"), "it must be at most 1h");
+    }
+    let mut rules = Validation::default();
+    rules.leeway = leeway.as_secs();
+    rules.validate_nbf = true;
+    rules.validate_aud = settings.audience.is_some();
+    if let Some(issuers) = &settings.issuer {
+        rules.set_issuer(issuers.as_slice());
+        rules.required_spec_claims.insert("iss".to_owned());
+    }
+    if let Some(audiences) = &settings.audience {
+        rules.set_audience(audiences.as_slice());
+        rules.required_spec_claims.insert("aud".to_owned());
+    }
+    rules
+}
+
+fn public_key(file: &Path) -> Result<DecodingKey, String> {
+    let pem = std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    if String::from_utf8_lossy(&pem).contains("PRIVATE KEY") {
+        return Err(format!("{} holds a private key; give the public one", file.display()));
+    }
+    let key = DecodingKey::from_rsa_pem(&pem)
+        .or_else(|_| DecodingKey::from_ec_pem(&pem))
+        .or_else(|_| DecodingKey::from_ed_pem(&pem));
+    key.map_err(|_| format!("{} is not an RSA, EC or Ed25519 public key in PEM", file.display()))
+}
+
+fn verify_with<'k>(keys: impl Iterator<Item = &'k Key>, token: &[u8]) -> Result<Value, Refusal> {
+    for key in keys {
+        let error = match jsonwebtoken::decode::<serde_json::Map<_, _>>(token, &key.key, &key.validation) {
+            Ok(verified) => return Ok(verified.claims.into()),
+            Err(error) => error,
+        };
+        // The claims are checked after the signature, so these faults mean that this was the right key.
+        let fault = match error.kind() {
+            ErrorKind::ExpiredSignature => "has expired".to_owned(),
+            ErrorKind::ImmatureSignature => "is not valid yet".to_owned(),
+            ErrorKind::InvalidIssuer => "comes from another issuer".to_owned(),
+            ErrorKind::InvalidAudience => "is meant for another audience".to_owned(),
+            ErrorKind::MissingRequiredClaim(claim) | ErrorKind::InvalidClaimFormat(claim) => {
+                format!("has no valid '{claim}'")
+            }
+            ErrorKind::InvalidToken | ErrorKind::Base64(_) | ErrorKind::Json(_) | ErrorKind::Utf8(_) => {
+                return Err(malformed());
+            }
+            _ => continue,
+        };
+        return Err(Refusal::forbidden(format!("The end-user token {fault}.")));
+    }
+    Err(Refusal::forbidden("The end-user token is not signed by a key that this host trusts."))
+}
+
+pub(super) fn malformed() -> Refusal {
+    Refusal::forbidden("The end-user token is not a well-formed, signed JWT.")
+}

@@ -1,0 +1,117 @@
+//! JSON as the caller wrote it. `serde_json::Value` would drop a repeated key and round a long number.
+
+use std::fmt::{self, Write};
+
+use serde::Deserializer;
+use serde::de::{MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+const MAX_QUOTED: usize = 100;
+
+#[derive(Debug)]
+pub(crate) enum Json {
+    Null,
+    Boolean(bool),
+    Number(String),
+    Text(String),
+    List(Vec<Json>),
+    Object(Vec<(String, Json)>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ParseError {
+    #[error("{0}")]
+    Syntax(#[from] serde_json::Error),
+    #[error("it is nested too deeply")]
+    TooDeep,
+}
+
+impl Json {
+    /// `levels` is how deep lists and objects may nest. serde_json checks the syntax first, without recursion.
+    pub(crate) fn parse(bytes: &[u8], levels: usize) -> Result<Self, ParseError> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        Self::from_raw(serde_json::from_slice(bytes)?, levels)
+    }
+
+    fn from_raw(raw: &RawValue, levels: usize) -> Result<Self, ParseError> {
+        let text = raw.get();
+        let inner = |raw| Self::from_raw(raw, levels - 1);
+        Ok(match text.as_bytes().first() {
+            Some(b'{' | b'[') if levels == 0 => return Err(ParseError::TooDeep),
+            Some(b'{') => {
+                let entries = serde_json::Deserializer::from_str(text).deserialize_map(Entries)?;
+                Self::Object(
+                    entries.into_iter().map(|(key, raw)| Ok((key, inner(raw)?))).collect::<Result<_, ParseError>>()?,
+                )
+            }
+            Some(b'[') => {
+                Self::List(serde_json::from_str::<Vec<_>>(text)?.into_iter().map(inner).collect::<Result<_, _>>()?)
+            }
+            Some(b'"') => Self::Text(serde_json::from_str(text)?),
+            Some(b'n') => Self::Null,
+            Some(b't' | b'f') => Self::Boolean(text == "true"),
+            _ => Self::Number(text.to_owned()),
+        })
+    }
+
+    pub(crate) fn entries(&self) -> &[(String, Self)] {
+        if let Self::Object(entries) = self { entries } else { &[] }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        self.entries().iter().find(|(known, _)| known == key).map(|(_, value)| value)
+    }
+
+    /// The path from here to a value inside, as in `.query.sort[0]`. Searching for it spares sound input any bookkeeping.
+    pub(crate) fn path_to(&self, wanted: &Self) -> Option<String> {
+        match self {
+            _ if std::ptr::eq(self, wanted) => Some(String::new()),
+            Self::List(items) => {
+                items.iter().zip(0..).find_map(|(item, index)| Some(format!("[{index}]{}", item.path_to(wanted)?)))
+            }
+            Self::Object(entries) => {
+                entries.iter().find_map(|(key, value)| value.path_to(wanted).map(|rest| format!(".{key}{rest}")))
+            }
+            _ => None,
+        }
+    }
+
+    /// What kind of value it is, for a message.
+    pub(crate) fn described(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Boolean(_) => "a boolean",
+            Self::Number(_) => "a number",
+            Self::Text(_) => "a string",
+            Self::List(_) => "a list",
+            Self::Object(_) => "an object",
+        }
+    }
+}
+
+/// A caller's text in quotes, cut short if it is long.
+pub(crate) struct Quoted<'a>(pub(crate) &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "'{:.MAX_QUOTED$}", self.0)?;
+        if self.0.chars().nth(MAX_QUOTED).is_some() {
+            out.write_char('…')?;
+        }
+        out.write_char('\'')
+    }
+}
+
+struct Entries;
+
+impl<'de> Visitor<'de> for Entries {
+    type Value = Vec<(String, &'de RawValue)>;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect()
+    }
+}

@@ -1,0 +1,83 @@
+//! Cortex's error envelope, and the one mapping from a gRPC status to it.
+
+use axum::response::{IntoResponse, Response};
+use http::{HeaderValue, StatusCode, header};
+use tonic::{Code, Status};
+
+/// Why a call gets no answer. The detail is fit for the caller to read.
+#[derive(Debug, thiserror::Error)]
+#[error("{kind}: {detail}")]
+pub struct Refusal {
+    status: StatusCode,
+    kind: &'static str,
+    pub(crate) detail: String,
+}
+
+impl Refusal {
+    pub(crate) fn invalid(detail: impl Into<String>) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, kind: "invalid_request", detail: detail.into() }
+    }
+
+    pub(crate) fn forbidden(detail: impl Into<String>) -> Self {
+        Self { status: StatusCode::FORBIDDEN, kind: "forbidden", detail: detail.into() }
+    }
+
+    pub(crate) fn unavailable() -> Self {
+        let detail = "The service is unavailable. Try again shortly.".to_owned();
+        Self { status: StatusCode::SERVICE_UNAVAILABLE, kind: "internal", detail }
+    }
+
+    pub(crate) fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
+    /// The envelope, as it goes on the wire.
+    pub fn to_json(&self) -> String {
+        serde_json::json!({ "error": { "kind": self.kind, "detail": self.detail } }).to_string()
+    }
+}
+
+impl From<Status> for Refusal {
+    fn from(failure: Status) -> Self {
+        let (code, detail) = (failure.code(), failure.message().to_owned());
+        // A status with a source was made on this side, from a connection that broke.
+        let is_broken_connection = std::error::Error::source(&failure).is_some();
+        match code {
+            _ if is_broken_connection || matches!(code, Code::Unavailable | Code::ResourceExhausted) => {
+                tracing::warn!(?code, cause = detail, "a call could not be served");
+                Self::unavailable()
+            }
+            Code::InvalidArgument => Self::invalid(detail),
+            Code::PermissionDenied => Self::forbidden(detail),
+            Code::FailedPrecondition => Self { status: StatusCode::UNPROCESSABLE_ENTITY, kind: "unsupported", detail },
+            Code::DeadlineExceeded => Self { status: StatusCode::GATEWAY_TIMEOUT, kind: "timeout", detail },
+            _ => {
+                tracing::error!(?code, cause = detail, "a call failed");
+                let detail = "Something went wrong inside the host.".to_owned();
+                Self { status: StatusCode::INTERNAL_SERVER_ERROR, kind: "internal", detail }
+            }
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, json_response(self.to_json())).into_response();
+        let advice = match self.status {
+            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, HeaderValue::from_static("1"))),
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            _ => None,
+        };
+        response.headers_mut().extend(advice);
+        response
+    }
+}
+
+/// An answer depends on who asked, so nothing on the way may keep it.
+pub(crate) fn json_response(body: impl Into<axum::body::Body>) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
+        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
+    ];
+    (headers, body.into()).into_response()
+}

@@ -1,0 +1,10 @@
+//! The gRPC contracts of cortex-host. The `.proto` files beside this crate are the source of truth.
+
+/// Queries over datasets.
+pub mod query {
+    /// `cortex.query.v1`.
+    #[allow(missing_docs, clippy::all, reason = "generated code")]
+    pub mod v1 {
+        include!(concat!(env!("OUT_DIR"), "/cortex.query.v1.rs"));
+    }
+}

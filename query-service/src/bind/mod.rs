@@ -1,0 +1,278 @@
+//! Resolves a query's names for one user and checks its types, stage by stage.
+//!
+//! Everything that is wrong with a query is refused here, with its path. No I/O happens.
+
+mod condition;
+mod literal;
+mod operand;
+mod row;
+mod sources;
+
+use cortex_host_proto::query::v1 as wire;
+
+use self::row::Row;
+use self::sources::Sources;
+use crate::calendar::Zone;
+use crate::catalog::Catalog;
+use crate::claims::Claims;
+use crate::expr::{
+    BoundQuery, Comparison, Definition, Expr, Node, Predicate, Projection, Reducer, Slot, SortKey, Stage, Test,
+};
+use crate::failure::{Failure, Locate, Outcome, each, refuse};
+use crate::names::{NAME_RULE, is_name, listing, quoted};
+use crate::value::{Type, Value};
+
+const MAX_DEPTH: usize = 32;
+const MAX_NODES: usize = 50_000;
+
+/// Larger counts of rows mean the same, and this leaves the database room to add the limit.
+const MAX_ROW_COUNT: u64 = 1 << 62;
+
+struct Binder<'c, 'q> {
+    query: &'q wire::Query,
+    zone: Zone,
+    sources: Sources<'c, 'q>,
+    row: Row<'c>,
+    depth: usize,
+    nodes: usize,
+}
+
+pub(crate) fn bind<'c>(
+    catalog: &'c Catalog,
+    dataset: &str,
+    query: &wire::Query,
+    claims: &Claims<'_>,
+    zone: Zone,
+) -> Outcome<BoundQuery<'c>> {
+    let sources = Sources::open(catalog, dataset, claims)?;
+    Binder { query, zone, sources, row: Row::default(), depth: 0, nodes: 0 }.stages().at("query")
+}
+
+impl<'c> Binder<'c, '_> {
+    fn stages(mut self) -> Outcome<BoundQuery<'c>> {
+        let query = self.query;
+        each("join", &query.join, |path| self.sources.join_path(path))?;
+        let filter = self.filters("filter", &query.filter)?;
+
+        let grouping = self.shape()?;
+        self.row.reveal();
+        if !self.is_grouped() && !query.having.is_empty() {
+            return refuse("Only a query with groupBy or aggregate has it. Use filter instead.").at("having");
+        }
+        let grouping = Stage { definitions: grouping, filter: self.filters("having", &query.having)? };
+
+        let windows = each("window", &query.window, |window| self.window(window))?;
+        self.row.reveal();
+        each("compute", &query.compute, |item| self.compute(item))?;
+        self.row.reveal();
+        let windows = Stage { definitions: windows, filter: self.filters("qualify", &query.qualify)? };
+
+        let rank = match &query.rank {
+            Some(rank) => self.rank(rank).at("rank")?,
+            None => Stage { definitions: Vec::new(), filter: Vec::new() },
+        };
+        let order = self.order()?;
+        if query.offset > 0 && query.sort.is_empty() {
+            return refuse("An offset needs a sort, or the rows skipped would be any rows.").at("offset");
+        }
+        if query.limit == Some(0) {
+            return refuse("It must be at least 1.").at("limit");
+        }
+        let max_rows = self.sources.root().max_rows;
+        let answer = Projection {
+            row: self.row.into_keys(),
+            order,
+            offset: query.offset.min(MAX_ROW_COUNT) as i64,
+            limit: query.limit.map_or(max_rows, |limit| limit.min(max_rows.into()) as u32),
+        };
+        Ok(BoundQuery { sources: self.sources.finish(), filter, stages: [grouping, windows, rank], answer })
+    }
+
+    fn is_grouped(&self) -> bool {
+        !self.query.group_by.is_empty() || !self.query.aggregate.is_empty()
+    }
+
+    /// Starts the row, and returns the group keys and the aggregates if there are any.
+    fn shape(&mut self) -> Outcome<Vec<(Slot, Definition<'c>)>> {
+        let query = self.query;
+        if self.is_grouped() {
+            let mut definitions = each("groupBy", &query.group_by, |item| self.group_key(item))?;
+            definitions.extend(each("aggregate", &query.aggregate, |aggregate| self.aggregate(aggregate))?);
+            each("select", &query.select, |item| self.repeated_group_key(item))?;
+            self.row.hide_sources();
+            return Ok(definitions);
+        }
+        if query.select.is_empty() {
+            for (name, expr) in self.sources.own_columns()? {
+                self.row.add(name, expr)?;
+            }
+        }
+        each("select", &query.select, |item| {
+            let (key, expr) = self.item(item)?;
+            self.row.add(key, expr)
+        })?;
+        Ok(Vec::new())
+    }
+
+    fn item<'i>(&mut self, item: &'i wire::Item) -> Outcome<(&'i str, Expr<'c>)> {
+        let expr = self.required(item.expr.as_ref()).at("expr")?;
+        Ok((key_of(item)?, expr))
+    }
+
+    fn group_key(&mut self, item: &wire::Item) -> Outcome<(Slot, Definition<'c>)> {
+        let (key, expr) = self.item(item)?;
+        let slot = self.sources.new_slot();
+        self.row.add(key, Expr { node: Node::Earlier(slot, expr.column()), ty: expr.ty })?;
+        Ok((slot, Definition::GroupKey(expr)))
+    }
+
+    fn repeated_group_key(&mut self, item: &wire::Item) -> Outcome<()> {
+        self.count_nodes(1)?;
+        let key = key_of(item)?;
+        let repeats = |group: &wire::Item| group.expr == item.expr || reference_of(item) == Some(key);
+        if self.row.position(key).and_then(|position| self.query.group_by.get(position)).is_some_and(repeats) {
+            return Ok(());
+        }
+        let keys = listing(self.query.group_by.iter().filter_map(|group| key_of(group).ok()));
+        refuse(format!(
+            "{} is not a group key ({}). A grouped query answers its group keys and aggregates, so leave select out, \
+             or move this to groupBy.",
+            quoted(key),
+            if keys.is_empty() { "there are none" } else { &keys },
+        ))
+    }
+
+    fn aggregate(&mut self, aggregate: &wire::Aggregate) -> Outcome<(Slot, Definition<'c>)> {
+        let (reducer, of, ty) = self.reduction(aggregate.function(), aggregate.col.as_ref())?;
+        let filter = self.filters("filter", &aggregate.filter)?;
+        let slot = self.define(&aggregate.alias, ty)?;
+        Ok((slot, Definition::Aggregate { reducer, of, filter }))
+    }
+
+    fn window(&mut self, window: &wire::Window) -> Outcome<(Slot, Definition<'c>)> {
+        if window.function() == wire::AggregateFunction::CountDistinct {
+            return refuse("A window cannot be countDistinct. Use count, sum, avg, min or max.").at("fn");
+        }
+        let (reducer, of, ty) = self.reduction(window.function(), window.col.as_ref())?;
+        let partition = each("partitionBy", &window.partition_by, |name| self.reference(name))?;
+        let slot = self.define(&window.alias, ty)?;
+        Ok((slot, Definition::Window { reducer, of, partition }))
+    }
+
+    fn define(&mut self, name: &str, ty: Type) -> Outcome<Slot> {
+        let slot = self.sources.new_slot();
+        self.row.add(alias(name)?, Expr { node: Node::Earlier(slot, None), ty }).at("as")?;
+        Ok(slot)
+    }
+
+    fn reduction(
+        &mut self,
+        function: wire::AggregateFunction,
+        col: Option<&wire::Operand>,
+    ) -> Outcome<(Reducer, Option<Expr<'c>>, Type)> {
+        let reducer = match function {
+            wire::AggregateFunction::Unspecified => return refuse("The function is missing.").at("fn"),
+            wire::AggregateFunction::Count => Reducer::Count,
+            wire::AggregateFunction::CountDistinct => Reducer::CountDistinct,
+            wire::AggregateFunction::Sum => Reducer::Sum,
+            wire::AggregateFunction::Avg => Reducer::Avg,
+            wire::AggregateFunction::Min => Reducer::Min,
+            wire::AggregateFunction::Max => Reducer::Max,
+        };
+        let of = match col {
+            Some(col) => self.operand(col).at("col")?,
+            None if reducer == Reducer::Count => return Ok((reducer, None, Type::Integer)),
+            None => return refuse("It needs a col. Only count may leave that out."),
+        };
+        let ty = match reducer {
+            Reducer::Count | Reducer::CountDistinct => Type::Integer,
+            Reducer::Sum | Reducer::Avg if !of.ty.is_number() => {
+                return refuse(format!("sum and avg take a number, and this is {}.", of.ty)).at("col");
+            }
+            Reducer::Sum => of.ty.max(Type::WideInteger),
+            Reducer::Avg => Type::Float,
+            Reducer::Min | Reducer::Max if of.ty == Type::Boolean => {
+                return refuse("A boolean has no min or max. Use count with a filter.").at("col");
+            }
+            Reducer::Min | Reducer::Max => of.ty,
+        };
+        Ok((reducer, Some(of), ty))
+    }
+
+    fn compute(&mut self, item: &wire::Item) -> Outcome<()> {
+        if item.alias.is_none() {
+            return refuse("A computed value needs a name under 'as'.");
+        }
+        let (key, expr) = self.item(item)?;
+        self.row.add(key, expr).at("as")
+    }
+
+    fn rank(&mut self, rank: &wire::Rank) -> Outcome<Stage<'c>> {
+        let partition = each("partitionBy", &rank.partition_by, |name| self.reference(name))?;
+        let order = self.sort_keys(&rank.sort)?;
+        if order.is_empty() {
+            return refuse("A rank needs at least one entry here to rank by.").at("sort");
+        }
+        if rank.n == 0 {
+            return refuse("It must be at least 1.").at("n");
+        }
+        let slot = self.sources.new_slot();
+        let within = Test::Compare(Comparison::AtMost, Value::Integer(rank.n.min(MAX_ROW_COUNT) as i64));
+        Ok(Stage {
+            definitions: vec![(slot, Definition::Rank { partition, order })],
+            filter: vec![Predicate::Test(Expr { node: Node::Earlier(slot, None), ty: Type::Integer }, within)],
+        })
+    }
+
+    fn order(&mut self) -> Outcome<Vec<SortKey<'c>>> {
+        if self.query.sort.is_empty() && !self.is_grouped() {
+            return Ok(self.sources.default_order());
+        }
+        self.sort_keys(&self.query.sort)
+    }
+
+    fn sort_keys(&mut self, sort: &[wire::Sort]) -> Outcome<Vec<SortKey<'c>>> {
+        each("sort", sort, |key| Ok(SortKey { expr: self.reference(&key.col).at("col")?, descending: key.descending }))
+    }
+
+    fn count_nodes(&mut self, nodes: usize) -> Outcome<()> {
+        self.nodes += nodes;
+        if self.nodes > MAX_NODES {
+            return refuse(format!(
+                "The query has more than {MAX_NODES} nodes (operands, filters and literals, with each alias counted as \
+                 what it stands for). Ask for less at once."
+            ));
+        }
+        Ok(())
+    }
+
+    /// Counts one node and binds what is inside it.
+    fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        if self.depth == MAX_DEPTH {
+            return refuse(format!("The query is nested more than {MAX_DEPTH} levels deep."));
+        }
+        self.count_nodes(1)?;
+        self.depth += 1;
+        let bound = bind(self);
+        self.depth -= 1;
+        bound
+    }
+}
+
+fn reference_of(item: &wire::Item) -> Option<&str> {
+    match item.expr.as_ref()?.kind.as_ref()? {
+        wire::operand::Kind::Reference(name) => Some(name),
+        _ => None,
+    }
+}
+
+fn key_of(item: &wire::Item) -> Outcome<&str> {
+    match &item.alias {
+        Some(name) => alias(name),
+        None => reference_of(item).ok_or_else(|| Failure::invalid("An expression needs a name under 'as'.")),
+    }
+}
+
+fn alias(name: &str) -> Outcome<&str> {
+    if is_name(name) { Ok(name) } else { refuse(format!("{} cannot be an alias: {NAME_RULE}.", quoted(name))).at("as") }
+}

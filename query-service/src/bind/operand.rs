@@ -1,0 +1,200 @@
+//! Binds operands: arithmetic, functions and `case`.
+
+use cortex_host_proto::query::v1 as wire;
+
+use super::{Binder, literal};
+use crate::expr::{Expr, Node, Operation, Unit};
+use crate::failure::{Failure, Locate, Outcome, each, refuse};
+use crate::value::{Type, Value};
+
+const MAX_ROUND_DIGITS: i64 = 15;
+
+impl<'c> Binder<'c, '_> {
+    pub(super) fn required(&mut self, operand: Option<&wire::Operand>) -> Outcome<Expr<'c>> {
+        self.operand(operand.ok_or_else(|| Failure::invalid("The operand is missing."))?)
+    }
+
+    pub(super) fn operand(&mut self, operand: &wire::Operand) -> Outcome<Expr<'c>> {
+        use wire::operand::Kind;
+        match &operand.kind {
+            None => refuse("The operand is empty."),
+            Some(Kind::Reference(name)) => self.reference(name),
+            Some(Kind::Literal(value)) => self.count_nodes(1).and_then(|()| literal::read(value)).map(Expr::literal),
+            Some(Kind::Arithmetic(arithmetic)) => self.nested(|binder| binder.arithmetic(arithmetic)),
+            Some(Kind::DateTrunc(call)) => self.nested(|binder| binder.date_trunc(call)),
+            Some(Kind::DatePart(call)) => self.nested(|binder| binder.date_part(call)),
+            Some(Kind::Call(call)) => self.nested(|binder| binder.call(call)),
+            Some(Kind::Cases(cases)) => self.nested(|binder| binder.cases(cases)),
+        }
+    }
+
+    fn arithmetic(&mut self, arithmetic: &wire::Arithmetic) -> Outcome<Expr<'c>> {
+        let (operation, narrowest) = match arithmetic.op() {
+            wire::ArithmeticOperator::Unspecified => return refuse("The operator is missing.").at("op"),
+            wire::ArithmeticOperator::Add => (Operation::Add, Type::Integer),
+            wire::ArithmeticOperator::Subtract => (Operation::Subtract, Type::Integer),
+            wire::ArithmeticOperator::Multiply => (Operation::Multiply, Type::Integer),
+            wire::ArithmeticOperator::Divide => (Operation::Divide, Type::Decimal),
+        };
+        let left = self.number(arithmetic.left.as_deref(), "Arithmetic").at("left")?;
+        let right = self.number(arithmetic.right.as_deref(), "Arithmetic").at("right")?;
+        let ty = narrowest.max(left.ty).max(right.ty);
+        Ok(Expr::apply(operation, vec![left, right], ty))
+    }
+
+    fn number(&mut self, operand: Option<&wire::Operand>, taker: &str) -> Outcome<Expr<'c>> {
+        let expr = self.required(operand)?;
+        let expr = self.adapt(expr, Type::Decimal)?;
+        if !expr.ty.is_number() {
+            return refuse(format!("{taker} takes numbers, and this is {}.", expr.ty));
+        }
+        Ok(expr)
+    }
+
+    fn date_trunc(&mut self, call: &wire::DateCall) -> Outcome<Expr<'c>> {
+        let unit = unit(call)?;
+        if matches!(unit, Unit::DayOfWeek | Unit::Hour | Unit::Minute) {
+            return refuse("dateTrunc takes day, week, month, quarter or year.").at("unit");
+        }
+        Ok(Expr::apply(Operation::StartOf(unit), vec![self.on_users_clock(call)?], Type::Date))
+    }
+
+    fn date_part(&mut self, call: &wire::DateCall) -> Outcome<Expr<'c>> {
+        Ok(Expr::apply(Operation::PartOf(unit(call)?), vec![self.on_users_clock(call)?], Type::Integer))
+    }
+
+    fn on_users_clock(&mut self, call: &wire::DateCall) -> Outcome<Expr<'c>> {
+        let of = self.required(call.of.as_deref()).at("of")?;
+        match of.ty {
+            Type::Instant => Ok(shift(of, self.zone.offset, Type::LocalDateTime)),
+            Type::Date | Type::LocalDateTime => Ok(of),
+            other => refuse(format!("dateTrunc and datePart take a date, and this is {other}.")).at("of"),
+        }
+    }
+
+    fn call(&mut self, call: &wire::Call) -> Outcome<Expr<'c>> {
+        let (name, operation, ty) = match call.function() {
+            wire::Function::Unspecified => return refuse("The function is missing.").at("fn"),
+            wire::Function::Coalesce => return self.coalesce(&call.args),
+            wire::Function::Round => return self.round(&call.args),
+            wire::Function::Abs => {
+                let number = self.number(Some(only_argument(call, "abs")?), "abs").at_entry("args", 0)?;
+                let ty = number.ty;
+                return Ok(Expr::apply(Operation::Abs, vec![number], ty));
+            }
+            wire::Function::Lower => ("lower", Operation::Lower, Type::Text),
+            wire::Function::Upper => ("upper", Operation::Upper, Type::Text),
+            wire::Function::Trim => ("trim", Operation::Trim, Type::Text),
+            wire::Function::Length => ("length", Operation::Length, Type::Integer),
+        };
+        let text = self.operand(only_argument(call, name)?).at_entry("args", 0)?;
+        if text.ty != Type::Text {
+            return refuse(format!("{name} takes a string, and this is {}.", text.ty)).at_entry("args", 0);
+        }
+        Ok(Expr::apply(operation, vec![text], ty))
+    }
+
+    fn round(&mut self, arguments: &[wire::Operand]) -> Outcome<Expr<'c>> {
+        if !(1..=2).contains(&arguments.len()) {
+            return refuse("round takes a number, and perhaps a count of digits.").at("args");
+        }
+        let number = self.number(arguments.first(), "round").at_entry("args", 0)?;
+        let digits = match arguments.get(1).and_then(|digits| digits.kind.as_ref()) {
+            None if arguments.len() == 1 => Some(0),
+            Some(wire::operand::Kind::Literal(digits)) => literal::read(digits).at_entry("args", 1)?.whole(),
+            _ => None,
+        };
+        let Some(digits) = digits.filter(|digits| (0..=MAX_ROUND_DIGITS).contains(digits)) else {
+            return refuse(format!("The digits must be a whole number from 0 to {MAX_ROUND_DIGITS}."))
+                .at_entry("args", 1);
+        };
+        self.count_nodes(arguments.len() - 1)?;
+        Ok(match number.ty {
+            // Adding zero keeps the value, and keeps it from counting as the column itself.
+            ty if ty.is_integer() => Expr::apply(Operation::Add, vec![number, Expr::literal(Value::Integer(0))], ty),
+            ty => Expr::apply(Operation::Round, vec![number, Expr::literal(Value::Integer(digits))], ty),
+        })
+    }
+
+    fn coalesce(&mut self, arguments: &[wire::Operand]) -> Outcome<Expr<'c>> {
+        let mut arguments = each("args", arguments, |argument| self.operand(argument))?;
+        let Some(mut ty) = leading_type(arguments.iter()) else {
+            return refuse("coalesce needs at least one argument.").at("args");
+        };
+        for (index, argument) in arguments.iter_mut().enumerate() {
+            self.unify(argument, &mut ty).at_entry("args", index)?;
+        }
+        Ok(Expr { node: Node::Coalesce(arguments), ty })
+    }
+
+    fn cases(&mut self, cases: &wire::Cases) -> Outcome<Expr<'c>> {
+        let mut branches = each("case", &cases.branches, |branch| {
+            let when = branch.when.as_ref().ok_or_else(|| Failure::invalid("The condition is missing."));
+            let when = when.and_then(|when| self.filter(when, false)).at("when")?;
+            Ok((when, self.required(branch.then.as_ref()).at("then")?))
+        })?;
+        let mut otherwise = cases.otherwise.as_deref().map(|operand| self.operand(operand)).transpose().at("else")?;
+        let ty = leading_type(branches.iter().map(|(_, then)| then).chain(&otherwise));
+        let Some(mut ty) = ty.filter(|_| !branches.is_empty()) else {
+            return refuse("A case needs at least one entry.").at("case");
+        };
+        for (index, (_, then)) in branches.iter_mut().enumerate() {
+            self.unify(then, &mut ty).at("then").at_entry("case", index)?;
+        }
+        if let Some(otherwise) = &mut otherwise {
+            self.unify(otherwise, &mut ty).at("else")?;
+        }
+        Ok(Expr { node: Node::Cases(branches, otherwise.map(Box::new)), ty })
+    }
+
+    /// Fits one alternative of a `coalesce` or a `case` to the others, widening their type if need be.
+    fn unify(&self, alternative: &mut Expr<'c>, ty: &mut Type) -> Outcome<()> {
+        if matches!(alternative.node, Node::Literal(_)) {
+            *alternative = self.adapt(alternative.clone(), *ty)?;
+        }
+        let mismatch = || Failure::invalid(format!("This is {}, and the other values are each {ty}.", alternative.ty));
+        *ty = ty.shared_with(alternative.ty).ok_or_else(mismatch)?;
+        Ok(())
+    }
+
+    fn adapt(&self, expr: Expr<'c>, wanted: Type) -> Outcome<Expr<'c>> {
+        match expr.node {
+            Node::Literal(value) => literal::adapt_text(value, wanted, self.zone).map(Expr::literal),
+            _ => Ok(expr),
+        }
+    }
+}
+
+/// Moves a clock. Zero seconds change only its type.
+pub(super) fn shift(date: Expr<'_>, seconds: i32, ty: Type) -> Expr<'_> {
+    match seconds {
+        0 => Expr { ty, ..date },
+        _ => Expr::apply(Operation::Shift, vec![date, Expr::literal(Value::Shift(seconds))], ty),
+    }
+}
+
+/// The type that the alternatives must share. A text literal decides last, since it may be a date or a large integer.
+fn leading_type<'e, 'c: 'e>(alternatives: impl Iterator<Item = &'e Expr<'c>>) -> Option<Type> {
+    alternatives.min_by_key(|expr| matches!(expr.node, Node::Literal(Value::Text(_)))).map(|expr| expr.ty)
+}
+
+fn only_argument<'a>(call: &'a wire::Call, name: &str) -> Outcome<&'a wire::Operand> {
+    match &call.args[..] {
+        [only] => Ok(only),
+        _ => refuse(format!("{name} takes exactly one argument.")).at("args"),
+    }
+}
+
+fn unit(call: &wire::DateCall) -> Outcome<Unit> {
+    Ok(match call.unit() {
+        wire::DateUnit::Unspecified => return refuse("The unit is missing.").at("unit"),
+        wire::DateUnit::Year => Unit::Year,
+        wire::DateUnit::Quarter => Unit::Quarter,
+        wire::DateUnit::Month => Unit::Month,
+        wire::DateUnit::Week => Unit::Week,
+        wire::DateUnit::Day => Unit::Day,
+        wire::DateUnit::DayOfWeek => Unit::DayOfWeek,
+        wire::DateUnit::Hour => Unit::Hour,
+        wire::DateUnit::Minute => Unit::Minute,
+    })
+}

@@ -1,0 +1,227 @@
+//! A dataset's columns: the table's, less what is excluded or cannot be read, then the computed ones.
+
+use cortex_host_config::{Place, Problems};
+use heck::ToLowerCamelCase;
+use indexmap::IndexMap;
+
+use super::{Column, Field, Template};
+use crate::claims::DeclaredClaims;
+use crate::names::{NAME_RULE, is_name, quoted, suggestion};
+use crate::schema::{Storage, Table, TableColumn};
+use crate::settings::{ColumnSettings, DatasetSettings, DeclaredType};
+use crate::sql::Dialect;
+use crate::value::Type;
+
+const MAX_COLUMNS: usize = 200;
+const MAX_DESCRIPTION: usize = 200;
+const MAX_VALUES: usize = 100;
+const MAX_VALUE_LENGTH: usize = 200;
+
+pub(super) fn check_settings(dataset: &DatasetSettings, place: &Place, problems: &mut Problems) {
+    for (name, column) in &dataset.columns {
+        let place = place.key("columns").key(name);
+        if column.sql.is_some() && !is_name(name) {
+            problems.add(place.clone(), NAME_RULE);
+        }
+        if column.sql.is_some() && column.ty.is_none() {
+            problems.add(place.key("type"), "a computed column needs a type");
+        }
+        if column.description.as_ref().is_some_and(|text| text.chars().count() > MAX_DESCRIPTION) {
+            problems.add(place.key("description"), format!("it has more than {MAX_DESCRIPTION} characters"));
+        }
+        if column.values.as_ref().is_some_and(|values| !can_be_listed(values)) {
+            let rule = format!("list 1 to {MAX_VALUES} values, each of 1 to {MAX_VALUE_LENGTH} characters");
+            problems.add(place.key("values"), rule);
+        }
+    }
+}
+
+pub(super) fn build(
+    settings: &DatasetSettings,
+    table: &Table,
+    claims: &DeclaredClaims,
+    dialect: &dyn Dialect,
+    place: &Place,
+    problems: &mut Problems,
+) -> IndexMap<String, Column> {
+    check_names(settings, table, place, problems);
+    let mut candidates = stored(settings, table, dialect, place, problems);
+    candidates.extend(computed(settings, table, claims, dialect, place, problems));
+
+    let mut columns = IndexMap::<String, Column>::new();
+    for mut column in candidates {
+        if let Some(first) = columns.get(&column.name) {
+            let [first, second] = [first, &column].map(|column| match column.field.table_name() {
+                Some(name) => format!("the table's {}", quoted(name)),
+                None => "the computed column".to_owned(),
+            });
+            let name = quoted(&column.name);
+            let message = format!("{first} and {second} are both named {name}; exclude one by its name in the table");
+            problems.add(place.clone(), message);
+            continue;
+        }
+        if let Some(settings) = settings.columns.get(&column.name) {
+            let place = place.key("columns").key(&column.name);
+            annotate(&mut column, settings, claims, &place, problems);
+        }
+        columns.insert(column.name.clone(), column);
+    }
+    if !(1..=MAX_COLUMNS).contains(&columns.len()) {
+        let message = format!("it exposes {} columns, and a dataset has 1 to {MAX_COLUMNS}", columns.len());
+        problems.add(place.clone(), message);
+    }
+    columns
+}
+
+/// A table's column as it is with no configuration, whether or not a dataset exposes it.
+pub(super) fn plain(column: &TableColumn) -> Column {
+    let values = match &column.storage {
+        Storage::Enum(named) if can_be_listed(&named.labels) => named.labels.clone(),
+        _ => Vec::new(),
+    };
+    Column {
+        name: column.name.to_lower_camel_case(),
+        ty: column.ty.clone().unwrap_or(Type::Text),
+        field: if column.derived { Field::Derived(column.name.clone()) } else { Field::Stored(column.name.clone()) },
+        storage: column.storage.clone(),
+        nullable: column.nullable,
+        description: column.comment.as_ref().map(|comment| comment.chars().take(MAX_DESCRIPTION).collect()),
+        values,
+        require: Default::default(),
+    }
+}
+
+/// Whether `name` means this column in `only` or `exclude`, which also take the table's own spelling.
+pub(super) fn is_called(column: &TableColumn, name: &str) -> bool {
+    column.name == name || column.name.to_lower_camel_case() == name
+}
+
+fn stored(
+    settings: &DatasetSettings,
+    table: &Table,
+    dialect: &dyn Dialect,
+    place: &Place,
+    problems: &mut Problems,
+) -> Vec<Column> {
+    let mut columns = Vec::new();
+    for found in &table.columns {
+        let mut column = plain(found);
+        let listed = |names: &Vec<String>| names.iter().any(|name| *name == found.name || *name == column.name);
+        if listed(&settings.exclude) || settings.only.as_ref().is_some_and(|only| !listed(only)) {
+            continue;
+        }
+        let configured = settings.columns.get(&column.name).filter(|configured| configured.sql.is_none());
+        let declared = configured.and_then(|configured| configured.ty);
+        let reason = match &found.ty {
+            _ if !found.granted => Some("the database's user may not read it"),
+            _ if !is_name(&column.name) => Some("its name is not a legal one; a computed column can give it another"),
+            Err(reason) if declared.is_none() => Some(reason.as_str()),
+            _ => None,
+        };
+        if let Some(reason) = reason {
+            problems.note(place, format!("the column {} is left out: {reason}", quoted(&found.name)));
+            continue;
+        }
+        if let Some(declared) = declared {
+            column.ty = declared.applied_to(found.ty.as_ref().ok().copied());
+            if dialect.reading(&column.storage, column.ty).is_none() {
+                let message = format!("this column cannot be read as {}; use a computed column", column.ty);
+                problems.add(place.key("columns").key(&column.name).key("type"), message);
+            }
+        }
+        columns.push(column);
+    }
+    columns
+}
+
+fn computed(
+    settings: &DatasetSettings,
+    table: &Table,
+    claims: &DeclaredClaims,
+    dialect: &dyn Dialect,
+    place: &Place,
+    problems: &mut Problems,
+) -> Vec<Column> {
+    let mut columns = Vec::new();
+    for (name, configured) in &settings.columns {
+        let (Some(sql), Some(declared)) = (&configured.sql, configured.ty) else { continue };
+        // Excluding a name that the table has too makes room for the computed column.
+        if settings.exclude.contains(name) && !table.columns.iter().any(|column| is_called(column, name)) {
+            continue;
+        }
+        let ty = declared.applied_to(None);
+        match Template::parse(sql, claims, dialect.syntax()) {
+            Ok(template) => columns.push(Column {
+                name: name.clone(),
+                ty,
+                field: Field::Computed(template),
+                storage: dialect.computed(ty).0,
+                nullable: true,
+                description: None,
+                values: Vec::new(),
+                require: Default::default(),
+            }),
+            Err(message) => problems.add(place.key("columns").key(name).key("sql"), message),
+        }
+    }
+    columns
+}
+
+fn annotate(
+    column: &mut Column,
+    settings: &ColumnSettings,
+    claims: &DeclaredClaims,
+    place: &Place,
+    problems: &mut Problems,
+) {
+    if let Some(description) = &settings.description {
+        column.description = Some(description.clone());
+    }
+    if let Some(values) = &settings.values {
+        if column.ty != Type::Text {
+            problems.add(place.key("values"), format!("only a string column lists values, and this is {}", column.ty));
+        }
+        column.values.clone_from(values);
+    }
+    if let Some(require) = &settings.require {
+        column.require = claims.requirement(require, &place.key("require"), problems);
+    }
+}
+
+/// A misspelt name must not pass: the rule that was meant for a column would silently not apply to it.
+fn check_names(settings: &DatasetSettings, table: &Table, place: &Place, problems: &mut Problems) {
+    let mut names: Vec<_> = table.columns.iter().map(|column| column.name.to_lower_camel_case()).collect();
+    names.extend(settings.columns.iter().filter(|(_, column)| column.sql.is_some()).map(|(name, _)| name.clone()));
+    let mut report = |place: Place, name: &str| {
+        let offer = suggestion(name, "columns", names.iter().map(String::as_str));
+        problems.add(place, format!("{} has no column {}. {offer}", table.name, quoted(name)));
+    };
+    for name in settings.columns.keys().filter(|name| !names.contains(name)) {
+        report(place.key("columns").key(name), name);
+    }
+    for (index, name) in settings.only.iter().flatten().enumerate() {
+        if !names.contains(name) && !table.columns.iter().any(|column| column.name == *name) {
+            report(place.key("only").index(index), name);
+        }
+    }
+}
+
+fn can_be_listed(values: &[String]) -> bool {
+    (1..=MAX_VALUES).contains(&values.len())
+        && values.iter().all(|value| (1..=MAX_VALUE_LENGTH).contains(&value.chars().count()))
+}
+
+impl DeclaredType {
+    fn applied_to(self, natural: Option<Type>) -> Type {
+        match self {
+            Self::String => Type::Text,
+            Self::Integer => Type::Integer,
+            Self::Number if natural == Some(Type::Float) => Type::Float,
+            Self::Number => Type::Decimal,
+            Self::Boolean => Type::Boolean,
+            Self::Date => Type::Date,
+            Self::Instant => Type::Instant,
+            Self::LocalDatetime => Type::LocalDateTime,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Who sees which rows: `scope`, `scope_via`, `public` and `require`. A dataset with no rule does not start.
+
+use cortex_host_config::{Place, Problems};
+
+use super::build::Draft;
+use super::relations::Relations;
+use super::{DatasetId, KeyPair, Reach, RelationKind, Template};
+use crate::claims::DeclaredClaims;
+use crate::names::{quoted, suggestion};
+use crate::settings::DatasetSettings;
+use crate::sql::Dialect;
+
+pub(super) fn check_settings(
+    dataset: &DatasetSettings,
+    claims: &DeclaredClaims,
+    place: &Place,
+    problems: &mut Problems,
+) {
+    let has_rule = dataset.scope.is_some() || dataset.scope_via.is_some() || dataset.public;
+    if !has_rule && !["scope", "scope_via", "public"].iter().any(|key| problems.is_unreadable(&place.key(key))) {
+        problems.add(place.clone(), "it does not say who sees its rows; set scope, scope_via or public = true");
+    }
+    if let Some(require) = &dataset.require {
+        claims.requirement(require, &place.key("require"), problems);
+    }
+}
+
+pub(super) fn set_own(draft: &mut Draft<'_>, claims: &DeclaredClaims, dialect: &dyn Dialect, problems: &mut Problems) {
+    if let Some(scope) = &draft.settings.scope {
+        match Template::parse(scope, claims, dialect.syntax()) {
+            Ok(template) => draft.dataset.rows.scope = Some(template),
+            Err(message) => problems.add(draft.place.key("scope"), message),
+        }
+    }
+    if let Some(require) = &draft.settings.require {
+        draft.dataset.require = claims.requirement(require, &draft.place.key("require"), problems);
+    }
+}
+
+/// Gives each dataset with a `scope_via` the whole rule of the dataset that it leads to.
+pub(super) fn follow_scope_via(drafts: &mut [Draft<'_>], unpublished: &[Relations], problems: &mut Problems) {
+    let mut steps = Vec::new();
+    for (draft, unpublished) in drafts.iter().zip(unpublished) {
+        let step = draft.settings.scope_via.as_ref().map(|name| step(draft, name, unpublished)).transpose();
+        steps.push(step.unwrap_or_else(|message| {
+            problems.add(draft.place.key("scope_via"), message);
+            None
+        }));
+    }
+    // A dataset is finished once its target is, so whatever is still waiting at the end leads into a cycle.
+    while let Some(id) = steps.iter().position(|step| step.as_ref().is_some_and(|(target, _)| steps[*target].is_none()))
+    {
+        let Some((target, keys)) = steps[id].take() else { break };
+        let (rows, require) = (drafts[target].dataset.rows.clone(), drafts[target].dataset.require.clone());
+        drafts[id].dataset.rows.via = Some(Box::new(Reach { keys, target: rows }));
+        drafts[id].dataset.require.extend(&require);
+    }
+    for start in (0..drafts.len()).filter(|id| steps[*id].is_some()) {
+        let mut walk = vec![start];
+        while let Some((next, _)) = walk.last().and_then(|last| steps[*last].as_ref()) {
+            let seen = walk.contains(next);
+            walk.push(*next);
+            if seen {
+                break;
+            }
+        }
+        let names: Vec<_> = walk.iter().map(|id| drafts[*id].dataset.name.as_str()).collect();
+        problems.add(drafts[start].place.key("scope_via"), format!("it leads into a cycle: {}", names.join(" -> ")));
+    }
+}
+
+fn step(draft: &Draft<'_>, name: &str, unpublished: &Relations) -> Result<(DatasetId, Vec<KeyPair>), String> {
+    let references = || {
+        let all = draft.dataset.relations.iter().chain(unpublished);
+        all.filter(|(_, relation)| matches!(relation.kind, RelationKind::Reference))
+    };
+    let (_, relation) = references().find(|(known, _)| *known == name).ok_or_else(|| {
+        let offer = suggestion(name, "references", references().map(|(known, _)| known.as_str()));
+        format!("{} is not a relation that refers to one row of a dataset. {offer}", quoted(name))
+    })?;
+    if relation.keys.iter().any(|pair| pair.local.field.table_name().and(pair.remote.field.table_name()).is_none()) {
+        return Err(format!("{} joins on a computed column; write the rule as a scope", quoted(name)));
+    }
+    Ok((relation.dataset, relation.keys.clone()))
+}

@@ -1,0 +1,173 @@
+//! Runs statements on pooled connections, and stops them in the database when nobody waits for them any more.
+//!
+//! Dropping a driver's future stops nothing in the database. So each statement runs in a task of its own, which
+//! outlives its caller long enough to interrupt the statement and to hand the connection back clean.
+//!
+//! sqlx's own pool is not used because it pings every connection that it takes back, which costs a round trip.
+
+use std::pin::{Pin, pin};
+use std::time::Duration;
+
+use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::RunError;
+use crate::answer::Answer;
+use crate::sql::Statement;
+
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// An interrupt that arrives between two steps of a statement is lost, so it is repeated.
+const INTERRUPT_INTERVAL: Duration = Duration::from_millis(100);
+const INTERRUPT_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Firewalls silently drop connections that have been idle for a few minutes.
+const MAX_IDLE: Duration = Duration::from_secs(180);
+
+pub(super) trait Driver: Send + Sync + 'static {
+    type Connection: Send;
+    /// What it takes to interrupt a connection while that is in use.
+    type Handle: Send + Sync;
+
+    fn connect(&self) -> impl Future<Output = Result<(Self::Connection, Self::Handle), sqlx::Error>> + Send;
+
+    fn fetch(
+        connection: &mut Self::Connection,
+        handle: &Self::Handle,
+        statement: &Statement,
+        answer: &mut Answer,
+    ) -> impl Future<Output = Result<(), RunError>> + Send;
+
+    fn interrupt(&self, handle: &Self::Handle) -> impl Future<Output = Result<(), sqlx::Error>> + Send;
+}
+
+pub(super) struct Pool<D: Driver>(managed::Pool<Connector<D>>);
+
+struct Connector<D>(D);
+
+type Reply = oneshot::Sender<Result<Answer, RunError>>;
+
+impl<D: Driver> managed::Manager for Connector<D> {
+    type Type = (D::Connection, D::Handle);
+    type Error = RunError;
+
+    async fn create(&self) -> Result<Self::Type, RunError> {
+        match timeout(CONNECT_TIMEOUT, self.0.connect()).await {
+            Ok(connected) => connected.map_err(|error| RunError::Unreachable(error.to_string())),
+            Err(_) => Err(RunError::Unreachable("connecting timed out".to_owned())),
+        }
+    }
+
+    async fn recycle(&self, _: &mut Self::Type, metrics: &Metrics) -> RecycleResult<RunError> {
+        if metrics.last_used() > MAX_IDLE { Err(RecycleError::message("idle for too long")) } else { Ok(()) }
+    }
+}
+
+impl<D: Driver> Pool<D> {
+    pub(super) fn new(driver: D, size: usize) -> Result<Self, String> {
+        // The connection used last has the most statements prepared.
+        let builder = managed::Pool::builder(Connector(driver)).max_size(size).queue_mode(QueueMode::Lifo);
+        builder.build().map(Self).map_err(|error| error.to_string())
+    }
+
+    pub(super) fn is_fully_busy(&self) -> bool {
+        let status = self.0.status();
+        status.size == status.max_size && status.available == 0
+    }
+
+    pub(super) async fn run(
+        &self,
+        statement: Statement,
+        answer: Answer,
+        timeout: Duration,
+    ) -> Result<Answer, RunError> {
+        let (reply, outcome) = oneshot::channel();
+        tokio::spawn(supervise(self.0.clone(), statement, answer, Instant::now() + timeout, reply));
+        outcome.await.unwrap_or_else(|_| Err(RunError::Other("the statement's task ended early".to_owned())))
+    }
+}
+
+async fn supervise<D: Driver>(
+    pool: managed::Pool<Connector<D>>,
+    statement: Statement,
+    mut answer: Answer,
+    deadline: Instant,
+    mut reply: Reply,
+) {
+    let driver = &pool.manager().0;
+    let mut may_retry = true;
+    let outcome = loop {
+        let mut lease = match unless_abandoned(pin!(pool.get()), deadline, &mut reply).await {
+            Some(Ok(lease)) => lease,
+            Some(Err(PoolError::Backend(error))) => break Err(error),
+            Some(Err(error)) => break Err(RunError::Other(error.to_string())),
+            None => break Err(RunError::Timeout),
+        };
+        let was_idle = Object::metrics(&lease).recycle_count > 0;
+        let (connection, handle) = &mut *lease;
+        let mut fetch = Box::pin(D::fetch(connection, handle, &statement, &mut answer));
+        let Some(fetched) = unless_abandoned(fetch.as_mut(), deadline, &mut reply).await else {
+            let _ = reply.send(Err(RunError::Timeout));
+            let is_clean = timeout(INTERRUPT_PATIENCE, stop(driver, handle, fetch)).await == Ok(true);
+            if !is_clean {
+                tracing::warn!("a statement did not stop when asked, so its connection is closed");
+                drop(Object::take(lease));
+            }
+            return;
+        };
+        drop(fetch);
+        match fetched {
+            Ok(()) => break Ok(answer),
+            Err(RunError::TooLarge) => {
+                let _ = reply.send(Err(RunError::TooLarge));
+                // The rest of the rows are still on their way, so the connection cannot be used again.
+                let _ = timeout(INTERRUPT_PATIENCE, driver.interrupt(handle)).await;
+                return drop(Object::take(lease));
+            }
+            Err(error @ RunError::Unreachable(_)) => {
+                drop(Object::take(lease));
+                // The database may have restarted, which kills every idle connection. Reading again does no harm.
+                pool.retain(|_, _| false);
+                if !(was_idle && answer.is_empty() && std::mem::take(&mut may_retry)) {
+                    break Err(error);
+                }
+            }
+            Err(error) => break Err(error),
+        }
+    };
+    let _ = reply.send(outcome);
+}
+
+/// `None` if the deadline passes or the caller goes first.
+async fn unless_abandoned<T>(
+    work: Pin<&mut impl Future<Output = T>>,
+    deadline: Instant,
+    reply: &mut Reply,
+) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = reply.closed() => None,
+        done = work => Some(done),
+        () = sleep_until(deadline) => None,
+    }
+}
+
+/// Interrupts until the statement ends, and says whether its connection may be used again.
+///
+/// The connection stays out of the pool meanwhile, so an interrupt can never reach someone else's statement.
+async fn stop<D: Driver>(
+    driver: &D,
+    handle: &D::Handle,
+    mut fetch: impl Future<Output = Result<(), RunError>> + Unpin,
+) -> bool {
+    loop {
+        if let Err(error) = driver.interrupt(handle).await {
+            tracing::warn!(%error, "a statement could not be interrupted");
+            return false;
+        }
+        if let Ok(ended) = timeout(INTERRUPT_INTERVAL, &mut fetch).await {
+            return !matches!(ended, Err(RunError::TooLarge | RunError::Unreachable(_)));
+        }
+    }
+}

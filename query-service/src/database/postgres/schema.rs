@@ -1,0 +1,143 @@
+//! Reads tables from `pg_catalog`. `information_schema` hides foreign keys from a role that may only read.
+
+use std::collections::HashMap;
+
+use sqlx::postgres::PgRow;
+use sqlx::{PgConnection, Row};
+
+use crate::schema::{ForeignKey, NamedType, Schema, Storage, Table, TableColumn, TableName};
+use crate::sql;
+use crate::value::Type;
+
+const TABLES: &str = "
+    SELECT c.oid::int8, n.nspname::text, c.relname::text, pg_table_is_visible(c.oid), obj_description(c.oid, 'pg_class')
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname <> 'information_schema' AND n.nspname !~ '^pg_'
+    ORDER BY c.relname, n.nspname";
+
+/// A view's column counts as stored only if it can be updated, which means that it is some table's column unchanged.
+const COLUMNS: &str = "
+    WITH RECURSIVE resolved (oid, base) AS (
+        SELECT oid, oid FROM pg_type WHERE typtype <> 'd'
+        UNION ALL
+        SELECT d.oid, resolved.base FROM pg_type d JOIN resolved ON resolved.oid = d.typbasetype
+    )
+    SELECT a.attrelid::int8 AS relation, a.attnum AS number, a.attname::text AS name, NOT a.attnotnull AS nullable,
+        t.typname::text AS type_name, t.typtype = 'e' AS is_enum, t.typcategory = 'A' AS is_array,
+        tn.nspname::text AS type_schema, has_schema_privilege(tn.oid, 'USAGE') AS may_name_type,
+        ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
+        a.attgenerated = 'v' OR (c.relkind = 'v' AND (
+            NOT pg_column_is_updatable(c.oid, a.attnum, false)
+            OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'))) AS derived,
+        has_column_privilege(c.oid, a.attnum, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE') AS granted,
+        d.description AS comment
+    FROM pg_attribute a
+    JOIN pg_class c ON c.oid = a.attrelid
+    JOIN resolved ON resolved.oid = a.atttypid
+    JOIN pg_type t ON t.oid = resolved.base
+    JOIN pg_namespace tn ON tn.oid = t.typnamespace
+    LEFT JOIN pg_description d ON (d.objoid, d.classoid, d.objsubid) = (c.oid, 'pg_class'::regclass::oid, a.attnum::int4)
+    WHERE a.attrelid = ANY ($1::int8[]::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
+    ORDER BY a.attrelid, a.attnum";
+
+/// Partitions have copies of their parent's keys, which are left out.
+const KEYS: &str = "
+    SELECT conrelid::int8, conkey, confrelid::int8, confkey FROM pg_constraint
+    WHERE contype IN ('p', 'f') AND conparentid = 0 ORDER BY conrelid, conkey, confrelid";
+
+/// A collation to map case with, if the database's own leaves `é` alone, and whether any collation is inexact.
+const COLLATIONS: &str = "
+    SELECT
+        CASE WHEN getdatabaseencoding() <> 'UTF8' OR upper(chr(233)) <> chr(233) THEN NULL ELSE (
+            SELECT collname::text FROM pg_collation
+            WHERE collname IN ('pg_c_utf8', 'C.utf8', 'C.UTF-8', 'en_US.utf8', 'und-x-icu')
+            ORDER BY collname = 'und-x-icu', collname LIMIT 1) END,
+        EXISTS (SELECT FROM pg_collation WHERE NOT collisdeterministic)";
+
+pub(super) async fn dialect(connection: &mut PgConnection) -> Result<sql::Postgres, sqlx::Error> {
+    let (better, has_inexact_collations): (Option<String>, bool) =
+        sqlx::query_as(COLLATIONS).fetch_one(connection).await?;
+    Ok(sql::Postgres { case_collation: better.unwrap_or_else(|| "default".to_owned()), has_inexact_collations })
+}
+
+pub(super) async fn read(connection: &mut PgConnection) -> Result<Schema, sqlx::Error> {
+    let found: Vec<(i64, String, String, bool, Option<String>)> =
+        sqlx::query_as(TABLES).fetch_all(&mut *connection).await?;
+    let oids: Vec<i64> = found.iter().map(|table| table.0).collect();
+    let table_at: HashMap<i64, usize> = oids.iter().copied().zip(0..).collect();
+    let mut tables: Vec<_> = (found.into_iter())
+        .map(|(_, schema, name, on_search_path, comment)| Table {
+            on_search_path,
+            comment,
+            ..Table::named(TableName { schema: Some(schema), name })
+        })
+        .collect();
+
+    let mut column_at = HashMap::<(i64, i16), usize>::new();
+    for row in sqlx::query(COLUMNS).bind(&oids).fetch_all(&mut *connection).await? {
+        let relation = row.try_get("relation")?;
+        let columns = &mut tables[table_at[&relation]].columns;
+        column_at.insert((relation, row.try_get("number")?), columns.len());
+        columns.push(column(&row)?);
+    }
+
+    let keys: Vec<(i64, Vec<i16>, i64, Option<Vec<i16>>)> = sqlx::query_as(KEYS).fetch_all(connection).await?;
+    let positions = |relation: i64, numbers: &[i16]| -> Option<Vec<usize>> {
+        numbers.iter().map(|number| column_at.get(&(relation, *number)).copied()).collect()
+    };
+    for (relation, own, target, theirs) in keys {
+        let (Some(table), Some(own)) = (table_at.get(&relation), positions(relation, &own)) else { continue };
+        match (table_at.get(&target), theirs.map(|theirs| positions(target, &theirs))) {
+            (_, None) => tables[*table].primary_key = own,
+            (Some(target), Some(Some(theirs))) => {
+                tables[*table]
+                    .add_foreign_key(ForeignKey { target: *target, pairs: own.into_iter().zip(theirs).collect() });
+            }
+            _ => {}
+        }
+    }
+    Ok(Schema { tables, names_ignore_case: false })
+}
+
+fn column(row: &PgRow) -> Result<TableColumn, sqlx::Error> {
+    let (schema, name): (String, String) = (row.try_get("type_schema")?, row.try_get("type_name")?);
+    let named = NamedType {
+        name: row
+            .try_get::<bool, _>("may_name_type")?
+            .then(|| TableName { schema: Some(schema.clone()), name: name.clone() }),
+        labels: row.try_get("labels")?,
+    };
+    let left_out = |what: &str| (Storage::Other, Err(format!("it is {what}; type = \"string\" would read it as text")));
+    let (storage, ty) = match (schema == "pg_catalog", name.as_str()) {
+        _ if row.try_get("is_enum")? => (Storage::Enum(named), Ok(Type::Text)),
+        _ if row.try_get("is_array")? => left_out("an array"),
+        (true, "int2" | "int4" | "int8") => (Storage::Integer, Ok(Type::Integer)),
+        (true, "numeric") => (Storage::Decimal, Ok(Type::Decimal)),
+        (true, "money") => (Storage::Money, Ok(Type::Decimal)),
+        (true, "float4") => (Storage::Single, Ok(Type::Float)),
+        (true, "float8") => (Storage::Double, Ok(Type::Float)),
+        (true, "bool") => (Storage::Boolean, Ok(Type::Boolean)),
+        (true, "text" | "varchar") => (Storage::Text, Ok(Type::Text)),
+        (true, "bpchar") => (Storage::PaddedText, Ok(Type::Text)),
+        (false, "citext") => (Storage::CaselessText(named), Ok(Type::Text)),
+        (true, "uuid") => (Storage::Uuid, Ok(Type::Text)),
+        (true, "date") => (Storage::Date, Ok(Type::Date)),
+        (true, "timestamp") => (Storage::Timestamp, Ok(Type::Instant)),
+        (true, "timestamptz") => (Storage::TimestampWithZone, Ok(Type::Instant)),
+        (true, "time" | "timetz" | "interval" | "name" | "char" | "inet" | "cidr" | "macaddr" | "macaddr8") => {
+            (Storage::Other, Ok(Type::Text))
+        }
+        (true, "bytea" | "bit" | "varbit") => left_out("binary"),
+        (true, "json" | "jsonb") => left_out("JSON"),
+        _ => left_out(&format!("of the type {name}")),
+    };
+    Ok(TableColumn {
+        name: row.try_get("name")?,
+        ty,
+        storage,
+        nullable: row.try_get("nullable")?,
+        derived: row.try_get("derived")?,
+        granted: row.try_get("granted")?,
+        comment: row.try_get("comment")?,
+    })
+}

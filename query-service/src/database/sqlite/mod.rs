@@ -1,0 +1,135 @@
+//! The SQLite driver: read-only connections with the `cortex_` functions, interrupted through a progress handler.
+
+pub(crate) mod date_encodings;
+mod decimal;
+mod functions;
+mod register;
+mod schema;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::TryStreamExt;
+use sqlx::query::Query;
+use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteConnection, SqliteRow};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row, TypeInfo, ValueRef};
+
+use super::pool::Driver;
+use super::{MAX_CACHED_STATEMENT, RunError, driver_error};
+use crate::answer::{Answer, CellWriter};
+use crate::calendar::SECOND;
+use crate::schema::Schema;
+use crate::sql::Statement;
+use crate::value::{Value, nearest_double};
+
+/// How many steps of SQLite's virtual machine pass between two looks at the interrupt flag.
+const STEPS_PER_CHECK: i32 = 1000;
+
+/// SQLite recurses over an expression, up to its limit of 1000 levels.
+const THREAD_STACK_BYTES: usize = 8 << 20;
+
+pub(super) struct Sqlite(SqliteConnectOptions);
+
+impl Sqlite {
+    pub(super) async fn open(url: &str, directory: &Path) -> Result<(Self, Schema), String> {
+        let options = url.parse::<SqliteConnectOptions>().map_err(|error| error.to_string())?;
+        let file = directory.join(options.get_filename());
+        if !file.is_file() {
+            return Err(format!("there is no database file {}", file.display()));
+        }
+        let options = options.filename(&file).read_only(true).create_if_missing(false);
+        let driver = Self(options.thread_stack_size(THREAD_STACK_BYTES).disable_statement_logging());
+        let unreadable = |error| format!("cannot read {}: {error}", file.display());
+        let (mut connection, _) = driver.connect().await.map_err(unreadable)?;
+        let schema = schema::read(&mut connection).await.map_err(unreadable)?;
+        let _ = connection.close().await;
+        Ok((driver, schema))
+    }
+}
+
+impl Driver for Sqlite {
+    type Connection = SqliteConnection;
+    type Handle = Arc<AtomicBool>;
+
+    async fn connect(&self) -> Result<(SqliteConnection, Arc<AtomicBool>), sqlx::Error> {
+        let mut connection = self.0.connect().await?;
+        let interrupted = Arc::new(AtomicBool::new(false));
+        let watched = Arc::clone(&interrupted);
+        let mut handle = connection.lock_handle().await?;
+        handle.set_progress_handler(STEPS_PER_CHECK, move || !watched.load(Ordering::Relaxed));
+        register::all(&mut handle)?;
+        drop(handle);
+        Ok((connection, interrupted))
+    }
+
+    async fn fetch(
+        connection: &mut SqliteConnection,
+        interrupted: &Arc<AtomicBool>,
+        statement: &Statement,
+        answer: &mut Answer,
+    ) -> Result<(), RunError> {
+        interrupted.store(false, Ordering::Relaxed);
+        let query = sqlx::query(AssertSqlSafe(statement.text.as_str()))
+            .persistent(statement.text.len() <= MAX_CACHED_STATEMENT);
+        let mut rows = statement.parameters.iter().fold(query, bind).fetch(connection);
+        while let Some(row) = rows.try_next().await.map_err(classify)? {
+            answer.add_row(|index, cell| write(&row, index, cell).map_err(driver_error))?;
+        }
+        Ok(())
+    }
+
+    async fn interrupt(&self, interrupted: &Arc<AtomicBool>) -> Result<(), sqlx::Error> {
+        interrupted.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+fn bind<'q>(
+    query: Query<'q, sqlx::Sqlite, SqliteArguments>,
+    value: &Value,
+) -> Query<'q, sqlx::Sqlite, SqliteArguments> {
+    match value {
+        Value::Integer(number) => query.bind(number),
+        Value::Decimal(number) => match value.whole() {
+            Some(whole) => query.bind(whole),
+            None => query.bind(nearest_double(number)),
+        },
+        Value::Float(number) => query.bind(number),
+        Value::Text(text) => query.bind(text),
+        Value::Boolean(truth) => query.bind(truth),
+        Value::Uuid(uuid) => query.bind(uuid.to_string()),
+        Value::Date(moment) | Value::Instant(moment) | Value::LocalDateTime(moment) => query.bind(moment.0),
+        Value::Shift(seconds) => query.bind(i64::from(*seconds) * SECOND),
+    }
+}
+
+fn write(row: &SqliteRow, index: usize, cell: CellWriter<'_>) -> Result<(), sqlx::Error> {
+    let value = row.try_get_raw(index)?;
+    match value.type_info().name() {
+        _ if value.is_null() => cell.null(),
+        "INTEGER" => cell.integer(row.try_get_unchecked(index)?),
+        "REAL" => cell.double(row.try_get_unchecked(index)?),
+        _ => cell.text(row.try_get_unchecked(index)?),
+    }
+    Ok(())
+}
+
+/// <https://sqlite.org/rescode.html>. Most faults share one code, so their messages tell them apart.
+fn classify(error: sqlx::Error) -> RunError {
+    let sqlx::Error::Database(reported) = &error else { return driver_error(error) };
+    let primary_code = reported.code().and_then(|code| code.parse::<i32>().ok()).map(|code| code & 0xff);
+    let message = reported.message().to_owned();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    match primary_code {
+        Some(libsqlite3_sys::SQLITE_INTERRUPT) => RunError::Timeout,
+        Some(libsqlite3_sys::SQLITE_BUSY | libsqlite3_sys::SQLITE_CANTOPEN | libsqlite3_sys::SQLITE_IOERR) => {
+            RunError::Unreachable(message)
+        }
+        Some(libsqlite3_sys::SQLITE_TOOBIG) => RunError::BadData(message),
+        _ if says(&["integer overflow", functions::OVERFLOW]) => RunError::Overflow,
+        _ if says(&["JSON"]) => RunError::BadData(message),
+        _ if says(&["too many", "too large", "at most", "Recursion limit"]) => RunError::TooComplex(message),
+        _ => RunError::Other(message),
+    }
+}

@@ -1,0 +1,282 @@
+//! A query after binding: names resolved, types checked, literals converted. Nothing in it can be wrong any more.
+
+use crate::catalog::{Column, KeyPair, Rows};
+use crate::value::{Type, Value};
+
+/// Numbers a value that one level of the statement hands to the next: a table's field, a group key, an aggregate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Slot(pub(crate) usize);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Expr<'c> {
+    pub(crate) node: Node<'c>,
+    pub(crate) ty: Type,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Node<'c> {
+    Cell(Cell<'c>),
+    /// A value that an earlier stage worked out. A group key remembers the column that it is.
+    Earlier(Slot, Option<&'c Column>),
+    Literal(Value),
+    Apply(Operation, Vec<Expr<'c>>),
+    Coalesce(Vec<Expr<'c>>),
+    Cases(Vec<(Predicate<'c>, Expr<'c>)>, Option<Box<Expr<'c>>>),
+}
+
+/// A column of one of the sources. The slot holds its raw value, which is read as the column's type where it is used.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cell<'c> {
+    pub(crate) slot: Slot,
+    pub(crate) column: &'c Column,
+    pub(crate) nullable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Operation {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Abs,
+    /// A number and a count of digits.
+    Round,
+    Lower,
+    Upper,
+    Trim,
+    Length,
+    /// A date and a `Value::Shift`.
+    Shift,
+    StartOf(Unit),
+    PartOf(Unit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Unit {
+    Year,
+    Quarter,
+    Month,
+    Week,
+    Day,
+    DayOfWeek,
+    Hour,
+    Minute,
+}
+
+/// A condition with its negations pushed down to the tests.
+///
+/// With no `NOT` above it, unknown and false have the same effect, so a test may be written as either.
+#[derive(Clone, Debug)]
+pub(crate) enum Predicate<'c> {
+    All(Vec<Predicate<'c>>),
+    Any(Vec<Predicate<'c>>),
+    Test(Expr<'c>, Test),
+    Compare(Expr<'c>, Comparison, Expr<'c>),
+}
+
+/// A test of one operand against literals of its own type.
+#[derive(Clone, Debug)]
+pub(crate) enum Test {
+    Compare(Comparison, Value),
+    In { values: Vec<Value>, negated: bool },
+    Match { position: Position, text: String, negated: bool },
+    Null { negated: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Comparison {
+    Equal,
+    NotEqual,
+    Greater,
+    AtLeast,
+    Less,
+    AtMost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Position {
+    Anywhere,
+    Start,
+    End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reducer {
+    Count,
+    CountDistinct,
+    Sum,
+    Avg,
+    Min,
+    Max,
+}
+
+/// How a stage works out a slot.
+pub(crate) enum Definition<'c> {
+    GroupKey(Expr<'c>),
+    Aggregate { reducer: Reducer, of: Option<Expr<'c>>, filter: Vec<Predicate<'c>> },
+    Window { reducer: Reducer, of: Option<Expr<'c>>, partition: Vec<Expr<'c>> },
+    Rank { partition: Vec<Expr<'c>>, order: Vec<SortKey<'c>> },
+}
+
+pub(crate) struct SortKey<'c> {
+    pub(crate) expr: Expr<'c>,
+    pub(crate) descending: bool,
+}
+
+/// The visible rows of one table. Every source but the first is left-joined.
+pub(crate) struct Source<'c> {
+    pub(crate) rows: &'c Rows,
+    /// For a join table: only rows that lead to a visible row of the far dataset.
+    pub(crate) leads_to: Option<(&'c [KeyPair], &'c Rows)>,
+    pub(crate) fields: Vec<(Slot, &'c Column)>,
+    pub(crate) on: Vec<JoinKey<'c>>,
+}
+
+pub(crate) struct JoinKey<'c> {
+    /// First, because SQLite compares by the left side's collation and checks a foreign key by this side's.
+    pub(crate) referred: Cell<'c>,
+    pub(crate) referring: Cell<'c>,
+    pub(crate) converted: bool,
+}
+
+/// Some values worked out over the rows so far, and the conditions that then apply.
+pub(crate) struct Stage<'c> {
+    pub(crate) definitions: Vec<(Slot, Definition<'c>)>,
+    pub(crate) filter: Vec<Predicate<'c>>,
+}
+
+pub(crate) struct BoundQuery<'c> {
+    pub(crate) sources: Vec<Source<'c>>,
+    pub(crate) filter: Vec<Predicate<'c>>,
+    /// Grouping with `having`, windows with `qualify`, then the rank. Any of them may be empty.
+    pub(crate) stages: [Stage<'c>; 3],
+    pub(crate) answer: Projection<'c>,
+}
+
+pub(crate) struct Projection<'c> {
+    pub(crate) row: Vec<(String, Expr<'c>)>,
+    pub(crate) order: Vec<SortKey<'c>>,
+    pub(crate) offset: i64,
+    pub(crate) limit: u32,
+}
+
+impl<'c> Expr<'c> {
+    pub(crate) fn literal(value: Value) -> Self {
+        Self { ty: value.ty(), node: Node::Literal(value) }
+    }
+
+    pub(crate) fn apply(operation: Operation, arguments: Vec<Self>, ty: Type) -> Self {
+        Self { node: Node::Apply(operation, arguments), ty }
+    }
+
+    /// The column that this is, perhaps under another name.
+    pub(crate) fn column(&self) -> Option<&'c Column> {
+        match self.node {
+            Node::Cell(cell) => Some(cell.column),
+            Node::Earlier(_, column) => column,
+            _ => None,
+        }
+    }
+
+    /// Visits this expression and each one inside it.
+    pub(crate) fn walk(&self, visit: &mut dyn FnMut(&Self)) {
+        visit(self);
+        match &self.node {
+            Node::Cell(_) | Node::Earlier(..) | Node::Literal(_) => {}
+            Node::Apply(_, arguments) | Node::Coalesce(arguments) => arguments.iter().for_each(|expr| expr.walk(visit)),
+            Node::Cases(branches, otherwise) => {
+                for (when, then) in branches {
+                    when.walk(visit);
+                    then.walk(visit);
+                }
+                otherwise.iter().for_each(|expr| expr.walk(visit));
+            }
+        }
+    }
+}
+
+impl<'c> Predicate<'c> {
+    pub(crate) fn walk(&self, visit: &mut dyn FnMut(&Expr<'c>)) {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.walk(visit)),
+            Self::Test(subject, _) => subject.walk(visit),
+            Self::Compare(left, _, right) => [left, right].into_iter().for_each(|expr| expr.walk(visit)),
+        }
+    }
+}
+
+impl<'c> Definition<'c> {
+    /// The operands and the conditions that it reads.
+    pub(crate) fn inputs(&self) -> (Vec<&Expr<'c>>, &[Predicate<'c>]) {
+        match self {
+            Self::GroupKey(expr) => (vec![expr], &[]),
+            Self::Aggregate { of, filter, .. } => (of.iter().collect(), filter),
+            Self::Window { of, partition, .. } => (of.iter().chain(partition).collect(), &[]),
+            Self::Rank { partition, order } => {
+                (partition.iter().chain(order.iter().map(|key| &key.expr)).collect(), &[])
+            }
+        }
+    }
+}
+
+impl Comparison {
+    pub(crate) fn is_equality(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual)
+    }
+
+    pub(crate) fn negated(self) -> Self {
+        match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Greater => Self::AtMost,
+            Self::AtLeast => Self::Less,
+            Self::Less => Self::AtLeast,
+            Self::AtMost => Self::Greater,
+        }
+    }
+
+    /// The same comparison with its sides exchanged.
+    pub(crate) fn mirrored(self) -> Self {
+        match self {
+            Self::Equal | Self::NotEqual => self,
+            Self::Greater => Self::Less,
+            Self::AtLeast => Self::AtMost,
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+        }
+    }
+}
+
+impl Test {
+    pub(crate) fn values(&self) -> &[Value] {
+        match self {
+            Self::Compare(_, value) => std::slice::from_ref(value),
+            Self::In { values, .. } => values,
+            Self::Match { .. } | Self::Null { .. } => &[],
+        }
+    }
+
+    /// Whether it passes only what equals one of its values.
+    pub(crate) fn is_lookup(&self) -> bool {
+        matches!(self, Self::Compare(Comparison::Equal, _) | Self::In { negated: false, .. })
+    }
+}
+
+impl Unit {
+    pub(crate) const ALL: [Self; 8] =
+        [Self::Year, Self::Quarter, Self::Month, Self::Week, Self::Day, Self::DayOfWeek, Self::Hour, Self::Minute];
+
+    /// PostgreSQL's name for it, which the functions added to SQLite take too.
+    pub(crate) fn sql_name(self) -> &'static str {
+        match self {
+            Self::Year => "year",
+            Self::Quarter => "quarter",
+            Self::Month => "month",
+            Self::Week => "week",
+            Self::Day => "day",
+            Self::DayOfWeek => "isodow",
+            Self::Hour => "hour",
+            Self::Minute => "minute",
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The engine behind `cortex.query.v1.QueryService`.
+
+use std::sync::Arc;
+
+use cortex_host_config::Keys;
+use cortex_host_proto::query::v1 as wire;
+use cortex_host_proto::query::v1::query_service_server::{QueryService, QueryServiceServer};
+use cortex_host_telemetry::TracedServer;
+use tonic::service::Routes;
+use tonic::service::interceptor::InterceptedService;
+use tonic::{Request, Response, Status};
+
+use crate::engine::Engine;
+
+/// Room for the largest JSON body that a gateway takes, which can triple as protobuf, and for the claims.
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+
+/// With no keys, every caller is believed.
+pub(crate) fn routes(engine: Arc<Engine>, keys: Option<Keys>) -> Routes {
+    let authenticate = move |request: Request<()>| {
+        let offered = request.metadata().get("authorization").map_or(&[][..], |value| value.as_bytes());
+        match &keys {
+            Some(keys) if !keys.accept_bearer(offered) => {
+                Err(Status::unauthenticated("The worker's key is wrong or missing."))
+            }
+            _ => Ok(request),
+        }
+    };
+    let server = QueryServiceServer::from_arc(engine).max_decoding_message_size(MAX_REQUEST_BYTES);
+    // The interceptor sees the headers alone, so a stranger's message is never read.
+    Routes::new(TracedServer(InterceptedService::new(server, authenticate))).prepare()
+}
+
+#[tonic::async_trait]
+impl QueryService for Engine {
+    async fn list_datasets(
+        &self,
+        _: Request<wire::ListDatasetsRequest>,
+    ) -> Result<Response<wire::ListDatasetsResponse>, Status> {
+        Ok(Response::new(wire::ListDatasetsResponse { datasets: self.catalog.manifest() }))
+    }
+
+    async fn run_query(
+        &self,
+        request: Request<wire::RunQueryRequest>,
+    ) -> Result<Response<wire::RunQueryResponse>, Status> {
+        Ok(Response::new(self.run(request.get_ref()).await?))
+    }
+
+    async fn check_ready(
+        &self,
+        _: Request<wire::CheckReadyRequest>,
+    ) -> Result<Response<wire::CheckReadyResponse>, Status> {
+        self.ping().await?;
+        Ok(Response::new(wire::CheckReadyResponse {}))
+    }
+}

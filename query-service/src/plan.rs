@@ -1,0 +1,153 @@
+//! Lays a bound query out as nested `SELECT`s, and keeps hidden rows away from anything that can fail.
+//!
+//! A database may evaluate an expression before the scope that would have removed the row. If that overflows, the
+//! caller learns something of a row they cannot see. So the innermost level holds the tables, their scopes and the
+//! conditions that cannot fail, where the database is free to use its indexes. If anything else could fail, that level
+//! is fenced: the database may move no work into it.
+
+use std::collections::BTreeSet;
+
+use crate::calendar::Moment;
+use crate::expr::{BoundQuery, Cell, Comparison, Definition, Expr, Node, Predicate, Projection, Slot, Source, Test};
+use crate::value::Type;
+
+pub(crate) struct Plan<'c> {
+    pub(crate) sources: Vec<Source<'c>>,
+    pub(crate) date_ranges: Vec<DateRange<'c>>,
+    /// Each reads the one before it, and the first reads the sources.
+    pub(crate) inner: Vec<Level<'c>>,
+    /// The conditions of the outermost `SELECT`.
+    pub(crate) filter: Vec<Predicate<'c>>,
+    pub(crate) answer: Projection<'c>,
+}
+
+#[derive(Default)]
+pub(crate) struct Level<'c> {
+    pub(crate) filter: Vec<Predicate<'c>>,
+    /// Group keys come first.
+    pub(crate) definitions: Vec<(Slot, Definition<'c>)>,
+    /// The slots from below that a level above reads.
+    pub(crate) passed_on: Vec<Slot>,
+    pub(crate) fenced: bool,
+}
+
+/// The bounds that the query's filter puts on a date column, both included.
+pub(crate) struct DateRange<'c> {
+    pub(crate) cell: Cell<'c>,
+    pub(crate) from: Option<Moment>,
+    pub(crate) to: Option<Moment>,
+}
+
+pub(crate) fn plan(query: BoundQuery<'_>) -> Plan<'_> {
+    let fenced = needs_fence(&query);
+    let date_ranges = date_ranges(&query.filter);
+    let mut inner = Vec::new();
+    let mut filter = query.filter;
+    if fenced {
+        let (inside, outside) = filter.into_iter().partition(is_harmless);
+        inner.push(Level { filter: inside, fenced, ..Level::default() });
+        filter = outside;
+    }
+    for stage in query.stages {
+        if !stage.definitions.is_empty() {
+            inner.push(Level {
+                filter: std::mem::take(&mut filter),
+                definitions: stage.definitions,
+                ..Level::default()
+            });
+        }
+        filter.extend(stage.filter);
+    }
+    let mut plan = Plan { sources: query.sources, date_ranges, inner, filter, answer: query.answer };
+    plan.pass_slots_on();
+    plan
+}
+
+/// The answer's own values are not counted: they are worked out last, only for rows that have passed every condition.
+fn needs_fence(query: &BoundQuery<'_>) -> bool {
+    let definitions =
+        query.stages.iter().flat_map(|stage| &stage.definitions).map(|(_, definition)| definition.inputs());
+    let mut operands: Vec<_> = query.answer.order.iter().map(|key| &key.expr).collect();
+    let mut conditions: Vec<_> =
+        query.filter.iter().chain(query.stages.iter().flat_map(|stage| &stage.filter)).collect();
+    for (their_operands, their_conditions) in definitions {
+        operands.extend(their_operands);
+        conditions.extend(their_conditions);
+    }
+    query.sources.iter().any(|source| source.rows.are_restricted())
+        && !(operands.into_iter().all(is_plain) && conditions.into_iter().all(is_harmless))
+}
+
+/// Reading a column cannot fail on a hidden row: one that could is worked out only where the scope holds.
+fn is_plain(expr: &Expr<'_>) -> bool {
+    matches!(expr.node, Node::Cell(_) | Node::Earlier(..) | Node::Literal(_))
+}
+
+fn is_harmless(predicate: &Predicate<'_>) -> bool {
+    match predicate {
+        Predicate::All(parts) | Predicate::Any(parts) => parts.iter().all(is_harmless),
+        Predicate::Test(subject, _) => is_plain(subject),
+        // Two kinds of number may need a conversion that overflows, and two strings may have clashing collations.
+        Predicate::Compare(left, _, right) => {
+            is_plain(left) && is_plain(right) && left.ty == right.ty && left.ty != Type::Text
+        }
+    }
+}
+
+fn date_ranges<'c>(filter: &[Predicate<'c>]) -> Vec<DateRange<'c>> {
+    let mut ranges: Vec<DateRange<'c>> = Vec::new();
+    for predicate in filter {
+        let Predicate::Test(Expr { node: Node::Cell(cell), .. }, test) = predicate else { continue };
+        let moments = || test.values().iter().filter_map(|value| value.moment());
+        let (from, to) = match test {
+            Test::Compare(Comparison::Greater | Comparison::AtLeast, _) => (moments().min(), None),
+            Test::Compare(Comparison::Less | Comparison::AtMost, _) => (None, moments().max()),
+            _ if test.is_lookup() => (moments().min(), moments().max()),
+            _ => continue,
+        };
+        match ranges.iter_mut().find(|range| range.cell.slot == cell.slot) {
+            Some(range) => {
+                range.from = range.from.max(from);
+                range.to = range.to.into_iter().chain(to).min();
+            }
+            None if from.or(to).is_some() => ranges.push(DateRange { cell: *cell, from, to }),
+            None => {}
+        }
+    }
+    ranges
+}
+
+impl Plan<'_> {
+    /// Works from the outside in, so that each level hands up only what is read above it.
+    fn pass_slots_on(&mut self) {
+        let mut wanted = BTreeSet::new();
+        let operands =
+            self.answer.row.iter().map(|(_, expr)| expr).chain(self.answer.order.iter().map(|key| &key.expr));
+        note_slots(&mut wanted, operands, &self.filter);
+        for level in self.inner.iter_mut().rev() {
+            for (slot, _) in &level.definitions {
+                wanted.remove(slot);
+            }
+            level.passed_on = wanted.iter().copied().collect();
+            note_slots(&mut wanted, [], &level.filter);
+            for (_, definition) in &level.definitions {
+                let (operands, conditions) = definition.inputs();
+                note_slots(&mut wanted, operands, conditions);
+            }
+        }
+    }
+}
+
+fn note_slots<'e, 'c: 'e>(
+    slots: &mut BTreeSet<Slot>,
+    operands: impl IntoIterator<Item = &'e Expr<'c>>,
+    conditions: &[Predicate<'c>],
+) {
+    let mut note = |expr: &Expr<'c>| {
+        if let Node::Cell(Cell { slot, .. }) | Node::Earlier(slot, _) = expr.node {
+            slots.insert(slot);
+        }
+    };
+    operands.into_iter().for_each(|operand| operand.walk(&mut note));
+    conditions.iter().for_each(|condition| condition.walk(&mut note));
+}

@@ -1,0 +1,135 @@
+//! What the database says about its tables, in terms that every engine shares.
+
+use std::fmt;
+
+use crate::value::Type;
+
+pub(crate) struct Schema {
+    /// In order of name, so that derived names do not depend on the engine.
+    pub(crate) tables: Vec<Table>,
+    pub(crate) names_ignore_case: bool,
+}
+
+/// A table or a view.
+pub(crate) struct Table {
+    pub(crate) name: TableName,
+    /// Whether its bare name finds it.
+    pub(crate) on_search_path: bool,
+    pub(crate) comment: Option<String>,
+    pub(crate) columns: Vec<TableColumn>,
+    /// Positions in `columns`, as are all keys here.
+    pub(crate) primary_key: Vec<usize>,
+    pub(crate) foreign_keys: Vec<ForeignKey>,
+    /// Why its columns could not be listed.
+    pub(crate) fault: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TableName {
+    pub(crate) schema: Option<String>,
+    pub(crate) name: String,
+}
+
+pub(crate) struct TableColumn {
+    pub(crate) name: String,
+    /// Its type in the language, or why it is left out unless the configuration gives it one.
+    pub(crate) ty: Result<Type, String>,
+    pub(crate) storage: Storage,
+    pub(crate) nullable: bool,
+    /// The database works it out on each read, as for an expression in a view, so reading it can fail.
+    pub(crate) derived: bool,
+    pub(crate) granted: bool,
+    pub(crate) comment: Option<String>,
+}
+
+pub(crate) struct ForeignKey {
+    /// A position in `Schema::tables`.
+    pub(crate) target: usize,
+    /// Each referring column with the column that it refers to.
+    pub(crate) pairs: Vec<(usize, usize)>,
+}
+
+/// How the database holds a column. A dialect decides from this how to read it and how to reach its index.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Storage {
+    Integer,
+    Decimal,
+    Single,
+    Double,
+    Money,
+    Boolean,
+    Text,
+    PaddedText,
+    /// Text whose own type ignores case.
+    CaselessText(NamedType),
+    Uuid,
+    Enum(NamedType),
+    Date,
+    Timestamp,
+    TimestampWithZone,
+    /// Any other type that can be read as text.
+    Other,
+    /// Any cell may hold any type.
+    Loose(Affinity, Collation),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct NamedType {
+    /// Absent when the connection's role may not name the type.
+    pub(crate) name: Option<TableName>,
+    pub(crate) labels: Vec<String>,
+}
+
+/// What SQLite converts a value to as it stores or compares it: <https://sqlite.org/datatype3.html#affinity>.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Affinity {
+    Numeric,
+    Text,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Collation {
+    Binary,
+    NoCase,
+    RightTrim,
+}
+
+impl Schema {
+    pub(crate) fn find(&self, schema: Option<&str>, name: &str) -> Option<usize> {
+        let same = |a: &str, b: &str| if self.names_ignore_case { a.eq_ignore_ascii_case(b) } else { a == b };
+        self.tables.iter().position(|table| {
+            same(&table.name.name, name)
+                && schema
+                    .map_or(table.on_search_path, |schema| same(table.name.schema.as_deref().unwrap_or("main"), schema))
+        })
+    }
+}
+
+impl Table {
+    pub(crate) fn named(name: TableName) -> Self {
+        let (columns, primary_key, foreign_keys) = Default::default();
+        Self { name, on_search_path: true, comment: None, columns, primary_key, foreign_keys, fault: None }
+    }
+
+    /// Keeps the keys in the order of their columns, and drops one that is declared twice.
+    pub(crate) fn add_foreign_key(&mut self, key: ForeignKey) {
+        let repeats = |known: &ForeignKey| {
+            (known.target, known.pairs.len()) == (key.target, key.pairs.len())
+                && key.pairs.iter().all(|pair| known.pairs.contains(pair))
+        };
+        if !self.foreign_keys.iter().any(repeats) {
+            let position = self.foreign_keys.partition_point(|known| known.pairs <= key.pairs);
+            self.foreign_keys.insert(position, key);
+        }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.schema {
+            Some(schema) => write!(out, "{schema}.{}", self.name),
+            None => out.write_str(&self.name),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The `[database]`, `[claims]` and `[datasets]` sections as written. The catalog checks what they mean.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use cortex_host_config::Interval;
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct DatabaseSettings {
+    pub(crate) url: Option<String>,
+    pub(crate) query_timeout: Interval,
+    pub(crate) zone_offsets: ZoneOffsets,
+    pub(crate) max_connections: NonZeroUsize,
+    pub(crate) max_answer_bytes: NonZeroUsize,
+}
+
+impl Default for DatabaseSettings {
+    fn default() -> Self {
+        Self {
+            url: None,
+            query_timeout: Interval(Duration::from_secs(10)),
+            zone_offsets: ZoneOffsets::Current,
+            max_connections: const { NonZeroUsize::new(16).unwrap() },
+            max_answer_bytes: const { NonZeroUsize::new(16 << 20).unwrap() },
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ZoneOffsets {
+    Current,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ClaimSettings {
+    #[serde(rename = "type")]
+    pub(crate) ty: Option<ClaimType>,
+    pub(crate) from: Option<String>,
+    #[serde(default)]
+    pub(crate) list: bool,
+    #[serde(default)]
+    pub(crate) optional: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ClaimType {
+    String,
+    Integer,
+    Boolean,
+    Uuid,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct DatasetSettings {
+    pub(crate) table: Option<String>,
+    pub(crate) schema: Option<String>,
+    pub(crate) description: Option<String>,
+    pub(crate) scope: Option<String>,
+    pub(crate) scope_via: Option<String>,
+    pub(crate) public: bool,
+    pub(crate) require: Option<RequireSettings>,
+    pub(crate) exclude: Vec<String>,
+    pub(crate) only: Option<Vec<String>>,
+    pub(crate) primary: bool,
+    pub(crate) order_by: Vec<OrderSettings>,
+    pub(crate) max_rows: Option<i64>,
+    pub(crate) columns: IndexMap<String, ColumnSettings>,
+    pub(crate) relations: IndexMap<String, RelationSettings>,
+}
+
+/// For each claim, the value or the list of values that will do.
+pub(crate) type RequireSettings = IndexMap<String, Value>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OrderSettings {
+    pub(crate) col: String,
+    pub(crate) dir: Option<Direction>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Direction {
+    Asc,
+    Desc,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ColumnSettings {
+    pub(crate) sql: Option<String>,
+    #[serde(rename = "type")]
+    pub(crate) ty: Option<DeclaredType>,
+    pub(crate) description: Option<String>,
+    pub(crate) values: Option<Vec<String>>,
+    pub(crate) require: Option<RequireSettings>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DeclaredType {
+    String,
+    Integer,
+    Number,
+    Boolean,
+    Date,
+    Instant,
+    LocalDatetime,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RelationSettings {
+    pub(crate) dataset: String,
+    pub(crate) on: Vec<String>,
+}

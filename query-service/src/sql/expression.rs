@@ -1,0 +1,172 @@
+//! Writes operands, conditions and the definitions of slots.
+
+use super::writer::{Sql, With, Writer};
+use crate::catalog::Column;
+use crate::expr::{Cell, Comparison, Definition, Expr, Node, Operation, Predicate, Reducer, SortKey, Test};
+use crate::value::{Type, Value};
+
+/// Longer lists are split in halves: SQLite limits both an expression's depth and a function's arguments to 1000.
+const LONGEST_RUN: usize = 16;
+
+/// A raw value, read as its column's type.
+pub(super) struct Reading<'a, T>(pub(super) &'a Column, pub(super) T);
+
+/// Conditions that must all hold. There is at least one.
+pub(super) struct AllOf<'a, 'c>(pub(super) &'a [Predicate<'c>]);
+
+impl<T: Sql> Sql for Reading<'_, T> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        // The catalog refuses a column that has no reading.
+        let form = sql.dialect.reading(&self.0.storage, self.0.ty).unwrap_or("NULL");
+        sql.fill(form, &[&self.1]);
+    }
+}
+
+impl Sql for Cell<'_> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        sql.put(Reading(self.column, self.slot));
+    }
+}
+
+impl Sql for Expr<'_> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        match &self.node {
+            Node::Cell(cell) => cell.write(sql),
+            Node::Earlier(slot, _) => slot.write(sql),
+            Node::Literal(value) => value.write(sql),
+            Node::Apply(operation, arguments) => apply(sql, *operation, arguments, self.ty),
+            Node::Coalesce(arguments) => balanced(sql, "coalesce(", ", ", arguments),
+            Node::Cases(branches, otherwise) => {
+                sql.put("CASE");
+                for (when, then) in branches {
+                    sql.put(" WHEN ").put(when).put(" THEN ").put(then);
+                }
+                if let Some(otherwise) = otherwise {
+                    sql.put(" ELSE ").put(&**otherwise);
+                }
+                sql.put(" END");
+            }
+        }
+    }
+}
+
+fn apply(sql: &mut Writer<'_>, operation: Operation, arguments: &[Expr<'_>], ty: Type) {
+    let form = sql.dialect.operation(operation, ty);
+    match (operation, arguments) {
+        (Operation::Lower | Operation::Upper, [text]) => sql.dialect.write_case_mapping(sql, form, text),
+        (Operation::StartOf(unit) | Operation::PartOf(unit), [date]) => _ = sql.fill(form, &[date, &unit.sql_name()]),
+        _ => _ = sql.fill(form, &arguments.iter().map(|argument| argument as &dyn Sql).collect::<Vec<_>>()),
+    }
+}
+
+fn balanced<T: Sql>(sql: &mut Writer<'_>, opening: &'static str, separator: &'static str, parts: &[T]) {
+    match parts {
+        [only] => sql.put(only),
+        _ if parts.len() <= LONGEST_RUN => sql.put(opening).list(separator, parts).put(")"),
+        _ => {
+            let halves = parts.chunks(parts.len().div_ceil(2));
+            let halves = halves.map(|half| With(move |sql| balanced(sql, opening, separator, half)));
+            sql.put(opening).list(separator, halves).put(")")
+        }
+    };
+}
+
+impl Sql for AllOf<'_, '_> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        match self.0.len() {
+            ..=LONGEST_RUN => _ = sql.list(" AND ", self.0),
+            _ => balanced(sql, "(", " AND ", self.0),
+        }
+    }
+}
+
+impl Sql for Predicate<'_> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        match self {
+            Self::All(parts) => balanced(sql, "(", " AND ", parts),
+            Self::Any(parts) => balanced(sql, "(", " OR ", parts),
+            Self::Compare(left, comparison, right) => _ = sql.put(left).put(comparison).put(right),
+            Self::Test(subject, Test::Match { position, text, negated }) => {
+                sql.put(if *negated { "NOT " } else { "" });
+                sql.dialect.write_match(sql, subject, *position, text);
+            }
+            Self::Test(subject, test) => {
+                let indexed =
+                    matches!(subject.node, Node::Cell(cell) if sql.dialect.write_indexed_test(sql, cell, test));
+                if !indexed {
+                    write_test(sql, subject, test, |sql, value| value.write(sql));
+                }
+            }
+        }
+    }
+}
+
+/// Writes a comparison, a list test or a null test, with each literal as `literal` writes it.
+pub(super) fn write_test(
+    sql: &mut Writer<'_>,
+    subject: impl Sql,
+    test: &Test,
+    literal: impl Fn(&mut Writer<'_>, &Value),
+) {
+    let literal = &literal;
+    let values = test.values().iter().map(|value| With(move |sql| literal(sql, value)));
+    sql.put(subject);
+    match test {
+        Test::Compare(comparison, _) => sql.put(comparison).list("", values),
+        Test::In { negated, .. } => sql.put(if *negated { " NOT IN (" } else { " IN (" }).list(", ", values).put(")"),
+        Test::Null { negated } => sql.put(if *negated { " IS NOT NULL" } else { " IS NULL" }),
+        Test::Match { .. } => unreachable!("a dialect writes its own matches"),
+    };
+}
+
+impl Sql for Comparison {
+    fn write(&self, sql: &mut Writer<'_>) {
+        sql.put(match self {
+            Self::Equal => " = ",
+            Self::NotEqual => " <> ",
+            Self::Greater => " > ",
+            Self::AtLeast => " >= ",
+            Self::Less => " < ",
+            Self::AtMost => " <= ",
+        });
+    }
+}
+
+impl Sql for SortKey<'_> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        sql.put(&self.expr).put(if self.descending { " DESC NULLS LAST" } else { " NULLS LAST" });
+    }
+}
+
+impl Sql for Definition<'_> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        match self {
+            Self::GroupKey(expr) => expr.write(sql),
+            Self::Aggregate { reducer, of, filter } if filter.is_empty() => reduce(sql, *reducer, of.as_ref(), &""),
+            Self::Aggregate { reducer, of, filter } => {
+                let clause = With(|sql| _ = sql.fill(" FILTER (WHERE @0)", &[&AllOf(filter)]));
+                reduce(sql, *reducer, of.as_ref(), &clause);
+            }
+            Self::Window { reducer, of, partition } => {
+                reduce(sql, *reducer, of.as_ref(), &With(|sql| over(sql, partition, &[])));
+            }
+            Self::Rank { partition, order } => over(sql.put("rank()"), partition, order),
+        }
+    }
+}
+
+fn reduce(sql: &mut Writer<'_>, reducer: Reducer, of: Option<&Expr<'_>>, clause: &dyn Sql) {
+    let form = sql.dialect.reduction(reducer, of.map_or(Type::Integer, |of| of.ty));
+    sql.fill(form, &[of.map_or(&"*" as &dyn Sql, |of| of), clause]);
+}
+
+fn over(sql: &mut Writer<'_>, partition: &[Expr<'_>], order: &[SortKey<'_>]) {
+    sql.put(" OVER (");
+    if !partition.is_empty() {
+        sql.put("PARTITION BY ").list(", ", partition).put(if order.is_empty() { "" } else { " " });
+    }
+    if !order.is_empty() {
+        sql.put("ORDER BY ").list(", ", order);
+    }
+    sql.put(")");
+}

@@ -1,0 +1,16 @@
+//! Writes a plan as one SQL statement with bound parameters. No I/O happens.
+
+mod dialect;
+mod expression;
+mod postgres;
+mod select;
+mod source;
+mod sqlite;
+mod writer;
+
+pub(crate) use self::dialect::{Dialect, Syntax};
+pub(crate) use self::postgres::Postgres;
+pub(crate) use self::select::render;
+pub(crate) use self::source::probe;
+pub(crate) use self::sqlite::Sqlite;
+pub(crate) use self::writer::{Identifier, Statement, Writer};

@@ -1,0 +1,265 @@
+//! PostgreSQL 14 and later. Sessions run in UTC, so the two kinds of timestamp convert without a shift.
+
+use super::dialect::{Dialect, Syntax, standard_reduction};
+use super::expression::write_test;
+use super::writer::{Identifier, Sql, Writer};
+use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
+use crate::schema::Storage;
+use crate::settings::ClaimType;
+use crate::value::{Type, Value};
+
+// NaN is above infinity here, so these bounds leave it out too.
+macro_rules! finite {
+    () => {
+        "@0 > '-Infinity' AND @0 < 'Infinity'"
+    };
+}
+
+macro_rules! on_calendar {
+    () => {
+        "@0 >= '0001-01-01' AND @0 < '10000-01-01'"
+    };
+}
+
+// A cast from text fails on a bad value, and before version 16 only jsonpath can test a date without failing.
+macro_rules! spells_a_date {
+    () => {
+        "@0::text COLLATE \"C\" ~ '^(?!0000)[0-9]{4}-[0-9]{2}-[0-9]{2}([T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,9})?)?\
+         ( ?(Z|[+-](0[0-9]|1[0-5])(:?[0-5][0-9])?))?)?$' \
+         AND jsonb_path_exists(to_jsonb(left(@0::text, 10)), '$.datetime(\"YYYY-MM-DD\")', '{}', true)"
+    };
+}
+
+macro_rules! when {
+    ($test:expr, $value:literal) => {
+        concat!("CASE WHEN ", $test, " THEN ", $value, " END")
+    };
+}
+
+pub(crate) struct Postgres {
+    /// A collation under which letters beyond ASCII have a case.
+    pub(crate) case_collation: String,
+    /// Whether some column's collation makes different strings equal.
+    pub(crate) has_inexact_collations: bool,
+}
+
+impl Dialect for Postgres {
+    fn syntax(&self) -> Syntax {
+        Syntax { identifier_quote: '"', parameter_marks: "$", brackets_quote: false }
+    }
+
+    fn max_parameters(&self) -> usize {
+        65_535
+    }
+
+    /// sqlx reuses a prepared statement by its text alone, so the text must say each parameter's type.
+    fn placeholder(&self, value: &Value) -> &'static str {
+        match value {
+            Value::Integer(_) => "$@0::int8",
+            Value::Decimal(_) => "$@0::numeric",
+            Value::Float(_) => "$@0::float8",
+            Value::Text(_) => "$@0::text",
+            Value::Boolean(_) => "$@0::bool",
+            Value::Uuid(_) => "$@0::uuid",
+            Value::Date(_) => "$@0::date",
+            Value::Instant(_) => "$@0::timestamptz",
+            Value::LocalDateTime(_) => "$@0::timestamp",
+            Value::Shift(_) => "$@0::interval",
+        }
+    }
+
+    fn null(&self, ty: ClaimType) -> &'static str {
+        match ty {
+            ClaimType::String => "NULL::text",
+            ClaimType::Integer => "NULL::int8",
+            ClaimType::Boolean => "NULL::bool",
+            ClaimType::Uuid => "NULL::uuid",
+        }
+    }
+
+    /// The default collation is always exact. Naming it costs the index of a column that has another, so it is named
+    /// only where it may matter. `citext` needs nothing: against `text` it compares as `text`.
+    fn exact_text(&self) -> &'static str {
+        if self.has_inexact_collations { "(@0 COLLATE \"default\")" } else { "@0" }
+    }
+
+    fn exact_membership(&self) -> &'static str {
+        ""
+    }
+
+    fn fence(&self) -> &'static str {
+        "OFFSET 0"
+    }
+
+    fn explain(&self) -> (&'static str, usize) {
+        ("EXPLAIN ", 1)
+    }
+
+    fn reading(&self, storage: &Storage, ty: Type) -> Option<&'static str> {
+        use Storage::*;
+        Some(match (storage, ty) {
+            (Text | CaselessText(_), Type::Text) | (Integer, Type::Integer) | (Boolean, Type::Boolean) => "@0",
+            (_, Type::Text) => "@0::text",
+
+            (Decimal, Type::Decimal) | (Double, Type::Float) => when!(finite!(), "@0"),
+            // By way of text, 0.1 stays 0.1 instead of becoming 0.10000000149.
+            (Single, Type::Float) => when!(finite!(), "@0::text::float8"),
+            (Integer | Money, Type::Decimal) => "@0::numeric",
+            (Decimal | Single | Double, Type::Integer) => {
+                when!(concat!(finite!(), " AND @0 = trunc(@0)"), "trunc(@0::text::numeric)")
+            }
+            (Boolean, Type::Integer) => "@0::int4",
+            (Integer | Decimal, Type::Boolean) => "(@0 <> 0)",
+
+            (Date, Type::Date)
+            | (Timestamp, Type::Instant | Type::LocalDateTime)
+            | (TimestampWithZone, Type::Instant) => {
+                when!(on_calendar!(), "@0")
+            }
+            (Timestamp | TimestampWithZone, Type::Date) => when!(on_calendar!(), "@0::date"),
+            (Date | TimestampWithZone, Type::Instant | Type::LocalDateTime) => when!(on_calendar!(), "@0::timestamp"),
+
+            (Text | PaddedText, Type::Integer) => {
+                when!("@0::text COLLATE \"C\" ~ '^-?[0-9]{1,100}$'", "@0::text::numeric")
+            }
+            (Text | PaddedText, Type::Decimal) => {
+                when!("@0::text COLLATE \"C\" ~ '^-?[0-9]{1,100}([.][0-9]{1,100})?$'", "@0::text::numeric")
+            }
+            (Text | PaddedText, Type::Boolean) => {
+                when!("lower(@0::text COLLATE \"C\") IN ('0', '1', 't', 'f', 'true', 'false')", "@0::text::bool")
+            }
+            (Text | PaddedText, Type::Date) => when!(spells_a_date!(), "left(@0::text, 10)::date"),
+            (Text | PaddedText, Type::Instant) => when!(spells_a_date!(), "@0::text::timestamptz"),
+            (Text | PaddedText, Type::LocalDateTime) => when!(spells_a_date!(), "@0::text::timestamp"),
+            _ => return None,
+        })
+    }
+
+    fn computed(&self, ty: Type) -> (Storage, &'static str) {
+        match ty {
+            Type::Integer | Type::WideInteger => (Storage::Integer, "@0::int8"),
+            Type::Decimal => (Storage::Decimal, "@0::numeric"),
+            Type::Float => (Storage::Double, "@0::float8"),
+            Type::Text => (Storage::Text, "@0::text"),
+            Type::Boolean => (Storage::Boolean, "@0::bool"),
+            Type::Date => (Storage::Date, "@0::date"),
+            Type::Instant => (Storage::TimestampWithZone, "@0::timestamptz"),
+            Type::LocalDateTime => (Storage::Timestamp, "@0::timestamp"),
+        }
+    }
+
+    fn write_indexed_test(&self, sql: &mut Writer<'_>, cell: Cell<'_>, test: &Test) -> bool {
+        let storage = &cell.column.storage;
+        let all = |accepts: &dyn Fn(&Value) -> bool| test.values().iter().all(accepts);
+        let is_equality = test.is_lookup() || matches!(test, Test::Null { .. });
+        let readable = match (storage, cell.column.ty) {
+            (Storage::Decimal, Type::Decimal) | (Storage::Double, Type::Float) => Some(finite!()),
+            (Storage::Single, Type::Float) if all(&is_a_single) => Some(finite!()),
+            (Storage::Date, Type::Date)
+            | (Storage::Timestamp | Storage::TimestampWithZone, Type::Instant | Type::LocalDateTime) => {
+                Some(on_calendar!())
+            }
+            (Storage::Decimal, Type::Integer) if test.is_lookup() => None,
+            (Storage::Integer, Type::Decimal) if all(&|value| matches!(value, Value::Integer(_))) => None,
+            (Storage::Uuid | Storage::PaddedText, Type::Text) => None,
+            (Storage::CaselessText(named), Type::Text) if named.name.is_some() => None,
+            // An enum has its own order, and a cast fails on a label that it lacks.
+            (Storage::Enum(named), Type::Text)
+                if is_equality
+                    && named.name.is_some()
+                    && all(&|value| matches!(value, Value::Text(text) if named.labels.contains(text))) =>
+            {
+                None
+            }
+            _ => return false,
+        };
+        let test_stored =
+            |sql: &mut Writer<'_>| write_test(sql, cell.slot, test, |sql, value| as_stored(sql, value, storage));
+        match readable.filter(|_| !test.is_lookup()) {
+            None => test_stored(sql),
+            Some(readable) => {
+                test_stored(sql.put("("));
+                let is_null = matches!(test, Test::Null { negated: false });
+                sql.put(if is_null { " OR NOT (" } else { " AND (" }).fill(readable, &[&cell.slot]).put("))");
+            }
+        }
+        true
+    }
+
+    /// An infinite date, though answered as null, keeps its place: putting it last would cost the index.
+    fn sorts_as_stored(&self, cell: Cell<'_>) -> bool {
+        matches!(
+            (&cell.column.storage, cell.column.ty),
+            (Storage::Integer, Type::Integer | Type::Decimal)
+                | (Storage::Boolean, Type::Boolean)
+                | (Storage::Text | Storage::PaddedText | Storage::CaselessText(_) | Storage::Uuid, Type::Text)
+                | (Storage::Date, Type::Date)
+                | (Storage::Timestamp | Storage::TimestampWithZone, Type::Instant | Type::LocalDateTime)
+        )
+    }
+
+    fn operation(&self, operation: Operation, ty: Type) -> &'static str {
+        match (operation, ty) {
+            (Operation::Add, Type::Integer) => "(@0::int8 + @1)",
+            (Operation::Add, _) => "(@0 + @1)",
+            (Operation::Subtract, Type::Integer) => "(@0::int8 - @1)",
+            (Operation::Subtract, _) => "(@0 - @1)",
+            (Operation::Multiply, Type::Integer) => "(@0::int8 * @1)",
+            (Operation::Multiply, _) => "(@0 * @1)",
+            (Operation::Divide, Type::Float) => "(@0 / nullif(@1, 0))",
+            (Operation::Divide, _) => "(@0::numeric / nullif(@1, 0))",
+            (Operation::Abs, Type::Integer) => "abs(@0::int8)",
+            (Operation::Abs, _) => "abs(@0)",
+            // A double would round halves to even, and its direct cast keeps only 15 digits.
+            (Operation::Round, Type::Float) => "round(@0::text::numeric, @1::int4)::float8",
+            (Operation::Round, _) => "round(@0, @1::int4)",
+            (Operation::Lower, _) => "lower(@0::text COLLATE @1)",
+            (Operation::Upper, _) => "upper(@0::text COLLATE @1)",
+            (Operation::Trim, _) => "btrim(@0::text)",
+            (Operation::Length, _) => "length(@0::text)",
+            (Operation::Shift, _) => "(@0::timestamp + @1)",
+            (Operation::StartOf(_), _) => "date_trunc('@1', @0::timestamp)::date",
+            (Operation::PartOf(_), _) => "date_part('@1', @0::timestamp)::int4",
+        }
+    }
+
+    fn write_case_mapping(&self, sql: &mut Writer<'_>, form: &'static str, text: &Expr<'_>) {
+        sql.put("(").fill(form, &[text, &Identifier(&self.case_collation)]).put(" COLLATE \"default\")");
+    }
+
+    fn write_match(&self, sql: &mut Writer<'_>, subject: &Expr<'_>, position: Position, text: &str) {
+        let text = text.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_");
+        let pattern = match position {
+            Position::Anywhere => format!("%{text}%"),
+            Position::Start => format!("{text}%"),
+            Position::End => format!("%{text}"),
+        };
+        // Upper case, because both of Greek's small sigmas have the same capital.
+        let form = "(upper(@0::text COLLATE @2) LIKE upper(@1 COLLATE @2))";
+        sql.fill(form, &[subject, &Value::Text(pattern), &Identifier(&self.case_collation)]);
+    }
+
+    fn reduction(&self, reducer: Reducer, _of: Type) -> &'static str {
+        match reducer {
+            Reducer::Avg => "(avg(@0)@1)::float8",
+            other => standard_reduction(other),
+        }
+    }
+}
+
+/// Whether the number is what some single-precision value reads as.
+fn is_a_single(value: &Value) -> bool {
+    matches!(value, Value::Float(number) if (*number as f32).to_string().parse() == Ok(*number))
+}
+
+/// Writes a literal in the column's own type.
+fn as_stored(sql: &mut Writer<'_>, value: &Value, storage: &Storage) {
+    match (storage, value) {
+        (Storage::Timestamp, Value::Instant(moment)) => Value::LocalDateTime(*moment).write(sql),
+        (Storage::Uuid, Value::Text(text)) => text.parse().map_or_else(|_| value.clone(), Value::Uuid).write(sql),
+        (Storage::Single, _) => _ = sql.put(value).put("::float4"),
+        (Storage::PaddedText, _) => _ = sql.put(value).put("::bpchar"),
+        (Storage::Enum(named) | Storage::CaselessText(named), _) => _ = sql.put(value).put("::").list("", &named.name),
+        _ => value.write(sql),
+    }
+}

@@ -1,0 +1,83 @@
+//! Writes the levels of a plan, each a `SELECT` over the one before.
+
+use super::expression::AllOf;
+use super::writer::{Sql, With};
+use super::{Dialect, Statement, Writer, source};
+use crate::claims::Claims;
+use crate::expr::{Definition, Node, Predicate, SortKey};
+use crate::failure::{Locate, Outcome, refuse};
+use crate::plan::{Level, Plan};
+use crate::value::Value;
+
+/// The statement answers one row more than the limit, which tells whether the answer is truncated.
+pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect) -> Outcome<Statement> {
+    let mut sql = Writer::new(dialect, Some(claims));
+    let answer = &plan.answer;
+    sql.put(if answer.row.is_empty() { "SELECT 1" } else { "SELECT " })
+        .list(", ", answer.row.iter().map(|(_, expr)| expr));
+    from_where(&mut sql, plan, &plan.inner, &plan.filter);
+    if !answer.order.is_empty() {
+        let keys = answer.order.iter().map(|key| With(move |sql| sort_key(sql, key, plan.inner.is_empty())));
+        sql.put("\nORDER BY ").list(", ", keys);
+    }
+    // The limit is our own number. As a parameter it would make PostgreSQL's reused plans guess at it.
+    sql.put("\nLIMIT ").put(answer.limit as usize + 1);
+    if answer.offset > 0 {
+        sql.put(" OFFSET ").put(Value::Integer(answer.offset));
+    }
+    let statement = sql.finish();
+    let most = dialect.max_parameters();
+    if statement.parameters.len() > most {
+        return refuse(format!("The query has more literals than this database takes ({most}). Use fewer."))
+            .at("query");
+    }
+    Ok(statement)
+}
+
+fn from_where(sql: &mut Writer<'_>, plan: &Plan<'_>, levels: &[Level<'_>], filter: &[Predicate<'_>]) {
+    sql.put("\nFROM ");
+    match levels.split_last() {
+        Some((level, below)) => subquery(sql, plan, level, below),
+        None => source::write_joins(sql, &plan.sources),
+    }
+    if !filter.is_empty() {
+        sql.put("\nWHERE ").put(AllOf(filter));
+        for range in plan.date_ranges.iter().filter(|_| levels.is_empty()) {
+            sql.dialect.write_date_range(sql, range);
+        }
+    }
+}
+
+fn subquery(sql: &mut Writer<'_>, plan: &Plan<'_>, level: &Level<'_>, below: &[Level<'_>]) {
+    let defined = (level.definitions.iter())
+        .map(|(slot, definition)| With(move |sql| _ = sql.put(definition).put(" AS ").put(slot)));
+    let between = match (level.definitions.is_empty(), level.passed_on.is_empty()) {
+        (true, true) => "1",
+        (false, false) => ", ",
+        _ => "",
+    };
+    sql.put("(SELECT ").list(", ", defined).put(between).list(", ", &level.passed_on);
+    from_where(sql, plan, below, &level.filter);
+    let keys = level.definitions.iter().filter(|(_, definition)| matches!(definition, Definition::GroupKey(_))).count();
+    if keys > 0 {
+        // By position: an expression written twice would have other parameters, and so count as another one.
+        sql.put("\nGROUP BY ").list(", ", 1..=keys);
+    }
+    if level.fenced {
+        let fence = sql.dialect.fence();
+        sql.put("\n").put(fence);
+    }
+    let alias = sql.new_alias();
+    sql.put(") AS ").put(alias);
+}
+
+fn sort_key(sql: &mut Writer<'_>, key: &SortKey<'_>, over_tables: bool) {
+    match key.expr.node {
+        Node::Cell(cell) if over_tables && sql.dialect.sorts_as_stored(cell) => {
+            // PostgreSQL reads an ordinary index backwards only when the sort leaves nulls where they are.
+            sql.put(cell.slot).put(if key.descending { " DESC" } else { "" });
+            sql.put(if cell.nullable { " NULLS LAST" } else { "" });
+        }
+        _ => key.write(sql),
+    }
+}

@@ -1,0 +1,161 @@
+//! SQLite, with the `cortex_` functions that every connection is given.
+//!
+//! Inside a statement a date is an integer: microseconds, as in [`Moment`].
+
+use super::dialect::{Dialect, Syntax, standard_reduction};
+use super::expression::write_test;
+use super::writer::{Sql, With, Writer};
+use crate::calendar::{DAY, Moment};
+use crate::catalog::Field;
+use crate::database::date_encodings;
+use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
+use crate::plan::DateRange;
+use crate::schema::{Affinity, Collation, Storage};
+use crate::settings::ClaimType;
+use crate::value::{Type, Value};
+
+pub(crate) struct Sqlite;
+
+impl Dialect for Sqlite {
+    /// Backticks, because a name in double quotes that matches no column is silently taken as a string.
+    fn syntax(&self) -> Syntax {
+        Syntax { identifier_quote: '`', parameter_marks: "?$:@", brackets_quote: true }
+    }
+
+    fn max_parameters(&self) -> usize {
+        32_766
+    }
+
+    /// Numbered parameters take quadratic time to prepare.
+    fn placeholder(&self, _value: &Value) -> &'static str {
+        "?"
+    }
+
+    fn null(&self, _ty: ClaimType) -> &'static str {
+        "NULL"
+    }
+
+    fn exact_text(&self) -> &'static str {
+        "(@0 COLLATE BINARY)"
+    }
+
+    /// `x IN (…)` compares by the collation of `x` alone: <https://sqlite.org/datatype3.html#collation>.
+    fn exact_membership(&self) -> &'static str {
+        " COLLATE BINARY "
+    }
+
+    /// <https://sqlite.org/optoverview.html#flattening>, rule 14.
+    fn fence(&self) -> &'static str {
+        "LIMIT -1 OFFSET 0"
+    }
+
+    fn explain(&self) -> (&'static str, usize) {
+        ("EXPLAIN QUERY PLAN ", 4)
+    }
+
+    fn reading(&self, storage: &Storage, ty: Type) -> Option<&'static str> {
+        Some(match (storage, ty) {
+            (Storage::Integer, Type::Integer | Type::Decimal) => "@0",
+            // A function's result has no collation of its own.
+            (Storage::Loose(_, Collation::NoCase), Type::Text) => "(cortex_text(@0) COLLATE NOCASE)",
+            (Storage::Loose(_, Collation::RightTrim), Type::Text) => "(cortex_text(@0) COLLATE RTRIM)",
+            (_, Type::Text) => "cortex_text(@0)",
+            (_, Type::Integer | Type::WideInteger) => "cortex_integer(@0)",
+            (_, Type::Decimal | Type::Float) => "cortex_number(@0)",
+            (_, Type::Boolean) => "cortex_boolean(@0)",
+            (_, Type::Date) => "cortex_date(@0)",
+            (_, Type::Instant) => "cortex_instant(@0)",
+            (_, Type::LocalDateTime) => "cortex_local(@0)",
+        })
+    }
+
+    /// The operator's arithmetic is in doubles. PostgreSQL too keeps 15 digits as it turns one into a decimal.
+    fn computed(&self, ty: Type) -> (Storage, &'static str) {
+        (
+            Storage::Loose(Affinity::None, Collation::Binary),
+            if ty == Type::Decimal { "cortex_decimal(@0)" } else { "@0" },
+        )
+    }
+
+    fn write_indexed_test(&self, sql: &mut Writer<'_>, cell: Cell<'_>, test: &Test) -> bool {
+        // Under a fitting affinity, a readable cell is stored as what it reads as.
+        let compares_as_read = match (&cell.column.storage, cell.column.ty) {
+            (Storage::Loose(Affinity::Numeric, _), ty) if ty.is_number() => true,
+            (Storage::Loose(Affinity::Text, _), Type::Text) => true,
+            (Storage::Loose(Affinity::Numeric, _), Type::Text) => test.is_lookup(),
+            _ => false,
+        };
+        if !compares_as_read || !matches!(cell.column.field, Field::Stored(_)) || test.values().is_empty() {
+            return false;
+        }
+        write_test(sql.put("("), cell.slot, test, |sql, value| value.write(sql));
+        sql.put(" AND ").put(cell).put(" IS NOT NULL)");
+        true
+    }
+
+    /// Cells may spell a date in several ways, so the exact test is on the reading. This one keeps, for each spelling,
+    /// a stretch of the index that is sure to hold the range.
+    fn write_date_range(&self, sql: &mut Writer<'_>, range: &DateRange<'_>) {
+        if !matches!(range.cell.column.field, Field::Stored(_)) {
+            return;
+        }
+        // A cell's own offset can put its text up to a day away from its instant.
+        let from = range.from.map(|from| Moment(from.0 - DAY));
+        let to = range.to.map(|to| Moment(to.0 + 2 * DAY));
+        let stretches = date_encodings::stretches(from, to).into_iter().map(|(low, high)| {
+            With(move |sql| _ = sql.fill("(@0 >= @1 AND @0 < @2)", &[&range.cell.slot, &low, &high]))
+        });
+        sql.put(" AND (").list(" OR ", stretches).put(")");
+    }
+
+    /// Any other column may hold a cell that reads as null but is not sorted as one.
+    fn sorts_as_stored(&self, cell: Cell<'_>) -> bool {
+        cell.column.storage == Storage::Integer && cell.column.ty.is_number()
+    }
+
+    /// SQLite's own arithmetic turns an integer that overflows into a double, and has no decimals.
+    fn operation(&self, operation: Operation, ty: Type) -> &'static str {
+        match (operation, ty) {
+            (Operation::Add, Type::Decimal) => "cortex_add(@0, @1)",
+            (Operation::Subtract, Type::Decimal) => "cortex_subtract(@0, @1)",
+            (Operation::Multiply, Type::Decimal) => "cortex_multiply(@0, @1)",
+            (Operation::Divide, Type::Decimal) => "cortex_divide(@0, @1)",
+            (Operation::Add, Type::Float) => "cortex_finite(CAST(@0 AS REAL) + @1)",
+            (Operation::Subtract, Type::Float) => "cortex_finite(CAST(@0 AS REAL) - @1)",
+            (Operation::Multiply, Type::Float) => "cortex_finite(CAST(@0 AS REAL) * @1)",
+            (Operation::Divide, _) => "cortex_finite(CAST(@0 AS REAL) / @1)",
+            (Operation::Add, _) => "cortex_whole(@0 + @1)",
+            (Operation::Subtract, _) => "cortex_whole(@0 - @1)",
+            (Operation::Multiply, _) => "cortex_whole(@0 * @1)",
+            (Operation::Abs, _) => "abs(@0)",
+            (Operation::Round, _) => "cortex_round(@0, @1)",
+            (Operation::Lower, _) => "cortex_lower(@0)",
+            (Operation::Upper, _) => "cortex_upper(@0)",
+            (Operation::Trim, _) => "trim(@0)",
+            (Operation::Length, _) => "length(@0)",
+            (Operation::Shift, _) => "(@0 + @1)",
+            (Operation::StartOf(_), _) => "cortex_start_of(@0, '@1')",
+            (Operation::PartOf(_), _) => "cortex_part_of(@0, '@1')",
+        }
+    }
+
+    fn write_match(&self, sql: &mut Writer<'_>, subject: &Expr<'_>, position: Position, text: &str) {
+        let form = match position {
+            Position::Anywhere => "cortex_contains(cortex_upper(@0), cortex_upper(@1))",
+            Position::Start => "cortex_starts_with(cortex_upper(@0), cortex_upper(@1))",
+            Position::End => "cortex_ends_with(cortex_upper(@0), cortex_upper(@1))",
+        };
+        sql.fill(form, &[subject, &Value::Text(text.to_owned())]);
+    }
+
+    fn reduction(&self, reducer: Reducer, of: Type) -> &'static str {
+        match (reducer, of) {
+            (Reducer::Sum, Type::Float) => "cortex_finite(sum(CAST(@0 AS REAL))@1)",
+            (Reducer::Sum, Type::Decimal) => "cortex_sum(@0)@1",
+            (Reducer::Sum, _) => "cortex_whole(cortex_sum(@0)@1)",
+            (Reducer::Avg, Type::Float) => "cortex_finite(avg(@0)@1)",
+            (Reducer::Avg, _) => "cortex_avg(@0)@1",
+            (other, _) => standard_reduction(other),
+        }
+    }
+}

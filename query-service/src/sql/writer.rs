@@ -1,0 +1,176 @@
+//! The only place where SQL text is put together.
+//!
+//! What goes in is static text, an escaped identifier, a number of our own, the operator's template, or a parameter.
+
+use std::fmt::Write;
+
+use super::Dialect;
+use crate::catalog::{Piece, Template};
+use crate::claims::Claims;
+use crate::expr::Slot;
+use crate::schema::TableName;
+use crate::settings::ClaimType;
+use crate::value::Value;
+
+#[derive(Debug, Default)]
+pub(crate) struct Statement {
+    pub(crate) text: String,
+    pub(crate) parameters: Vec<Value>,
+}
+
+pub(crate) struct Writer<'a> {
+    pub(super) dialect: &'a dyn Dialect,
+    /// A statement that reads no dataset has none.
+    claims: Option<&'a Claims<'a>>,
+    statement: Statement,
+    aliases: usize,
+}
+
+/// Something that can write itself.
+pub(crate) trait Sql {
+    fn write(&self, sql: &mut Writer<'_>);
+}
+
+/// A name from the database's schema.
+pub(crate) struct Identifier<'a>(pub(crate) &'a str);
+
+/// A name that the statement gives to a table or a subquery.
+#[derive(Clone, Copy)]
+pub(super) struct Alias(usize);
+
+/// Writes whatever the function does.
+pub(super) struct With<F: Fn(&mut Writer<'_>)>(pub(super) F);
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(dialect: &'a dyn Dialect, claims: Option<&'a Claims<'a>>) -> Self {
+        Self {
+            dialect,
+            claims,
+            statement: Statement { text: String::with_capacity(1024), parameters: Vec::new() },
+            aliases: 0,
+        }
+    }
+
+    pub(crate) fn finish(self) -> Statement {
+        self.statement
+    }
+
+    pub(crate) fn put(&mut self, part: impl Sql) -> &mut Self {
+        part.write(self);
+        self
+    }
+
+    /// Writes `form` with each `@0`, `@1`, … replaced by that argument.
+    pub(crate) fn fill(&mut self, form: &'static str, arguments: &[&dyn Sql]) -> &mut Self {
+        let mut parts = form.split('@');
+        self.put(parts.next().unwrap_or_default());
+        for part in parts {
+            arguments[usize::from(part.as_bytes()[0] - b'0')].write(self);
+            self.put(&part[1..]);
+        }
+        self
+    }
+
+    pub(super) fn list<T: Sql>(&mut self, separator: &'static str, parts: impl IntoIterator<Item = T>) -> &mut Self {
+        for (index, part) in parts.into_iter().enumerate() {
+            self.put(if index == 0 { "" } else { separator }).put(part);
+        }
+        self
+    }
+
+    pub(super) fn new_alias(&mut self) -> Alias {
+        self.aliases += 1;
+        Alias(self.aliases)
+    }
+
+    /// The operator's SQL in parentheses, with `{{self}}` as `table`.
+    pub(super) fn template(&mut self, template: &Template, table: Alias) -> &mut Self {
+        self.put("(");
+        for piece in &template.0 {
+            match piece {
+                Piece::Sql(text) => self.statement.text.push_str(text),
+                Piece::Identifier(name) => Identifier(name).write(self),
+                Piece::Table => table.write(self),
+                Piece::ExactMembership => self.dialect.exact_membership().write(self),
+                Piece::Claim { id, ty, fills_list } => {
+                    self.claim(self.claims.and_then(|all| all.get(*id)), *ty, *fills_list)
+                }
+            }
+        }
+        self.put(")")
+    }
+
+    fn claim(&mut self, values: Option<&[Value]>, ty: ClaimType, fills_list: bool) {
+        let null = self.dialect.null(ty);
+        let form = if ty == ClaimType::String { self.dialect.exact_text() } else { "@0" };
+        match values {
+            // An empty set, unlike a null, also makes NOT IN hold.
+            Some([]) if fills_list => self.fill("SELECT @0 WHERE 1 = 0", &[&null]),
+            None | Some([]) => self.put(null),
+            Some(values) => self.list(", ", values.iter().map(|value| With(move |sql| _ = sql.fill(form, &[value])))),
+        };
+    }
+}
+
+impl Sql for &'static str {
+    fn write(&self, sql: &mut Writer<'_>) {
+        sql.statement.text.push_str(self);
+    }
+}
+
+impl Sql for usize {
+    fn write(&self, sql: &mut Writer<'_>) {
+        let _ = write!(sql.statement.text, "{self}");
+    }
+}
+
+impl Sql for Identifier<'_> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        let quote = sql.dialect.syntax().identifier_quote;
+        let text = &mut sql.statement.text;
+        text.push(quote);
+        for character in self.0.chars() {
+            text.extend(std::iter::repeat_n(character, if character == quote { 2 } else { 1 }));
+        }
+        text.push(quote);
+    }
+}
+
+impl Sql for Value {
+    fn write(&self, sql: &mut Writer<'_>) {
+        sql.statement.parameters.push(self.clone());
+        let number = sql.statement.parameters.len();
+        sql.fill(sql.dialect.placeholder(self), &[&number]);
+    }
+}
+
+impl Sql for TableName {
+    fn write(&self, sql: &mut Writer<'_>) {
+        sql.list(".", self.schema.iter().chain([&self.name]).map(|name| Identifier(name)));
+    }
+}
+
+impl Sql for Alias {
+    fn write(&self, sql: &mut Writer<'_>) {
+        // The underscore keeps it apart from the short aliases that an operator's subquery is likely to use.
+        sql.put("t_").put(self.0);
+    }
+}
+
+impl Sql for Slot {
+    fn write(&self, sql: &mut Writer<'_>) {
+        sql.put("c").put(self.0);
+    }
+}
+
+impl<F: Fn(&mut Writer<'_>)> Sql for With<F> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        self.0(sql);
+    }
+}
+
+impl<T: Sql> Sql for &T {
+    fn write(&self, sql: &mut Writer<'_>) {
+        T::write(self, sql);
+    }
+}
