@@ -130,6 +130,8 @@ pub(crate) struct Source<'c> {
     pub(crate) leads_to: Option<(&'c [KeyPair], &'c Rows)>,
     pub(crate) fields: Vec<(Slot, &'c Column)>,
     pub(crate) on: Vec<JoinKey<'c>>,
+    /// For the planner to set.
+    pub(crate) fenced: bool,
 }
 
 pub(crate) struct JoinKey<'c> {

@@ -30,8 +30,9 @@ pub(crate) fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a 
     let wrong: String = plain(wrong);
     let likeness = |candidate: &str| {
         let candidate: String = plain(candidate);
-        let overlaps =
-            wrong.len().min(candidate.len()) >= 3 && (candidate.contains(&wrong) || wrong.contains(&candidate));
+        let overlaps = wrong.len().min(candidate.len()) >= 3
+            && wrong.len() <= 2 * candidate.len() + 2
+            && (candidate.contains(&wrong) || wrong.contains(&candidate));
         strsim::normalized_damerau_levenshtein(&wrong, &candidate).max(if overlaps { 0.6 } else { 0.0 })
     };
     let mut scored: Vec<_> = candidates.into_iter().map(|name| (likeness(name), name)).collect();

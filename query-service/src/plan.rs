@@ -38,7 +38,8 @@ pub(crate) struct DateRange<'c> {
     pub(crate) to: Option<Moment>,
 }
 
-pub(crate) fn plan(query: BoundQuery<'_>) -> Plan<'_> {
+pub(crate) fn plan(mut query: BoundQuery<'_>) -> Plan<'_> {
+    fence_risky_keys(&mut query.sources);
     let fenced = needs_fence(&query);
     let date_ranges = date_ranges(&query.filter);
     let mut inner = Vec::new();
@@ -78,9 +79,21 @@ fn needs_fence(query: &BoundQuery<'_>) -> bool {
         && !(operands.into_iter().all(is_plain) && conditions.into_iter().all(is_harmless))
 }
 
-/// Reading a column cannot fail on a hidden row: one that could is worked out only where the scope holds.
 fn is_plain(expr: &Expr<'_>) -> bool {
-    matches!(expr.node, Node::Cell(_) | Node::Earlier(..) | Node::Literal(_))
+    match expr.node {
+        Node::Cell(cell) => !cell.column.field.can_fail(),
+        Node::Earlier(..) | Node::Literal(_) => true,
+        Node::Apply(..) | Node::Coalesce(_) | Node::Cases(..) => false,
+    }
+}
+
+/// A join's condition cannot be moved outside the fence, so a table whose key can fail gets a fence of its own.
+fn fence_risky_keys(sources: &mut [Source<'_>]) {
+    let keys = sources.iter().flat_map(|source| &source.on).flat_map(|key| [key.referred, key.referring]);
+    let risky: Vec<_> = keys.filter(|cell| cell.column.field.can_fail()).map(|cell| cell.slot).collect();
+    for source in sources {
+        source.fenced = source.rows.are_restricted() && source.fields.iter().any(|(slot, _)| risky.contains(slot));
+    }
 }
 
 fn is_harmless(predicate: &Predicate<'_>) -> bool {

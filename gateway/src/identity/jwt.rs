@@ -107,10 +107,8 @@ fn rules(settings: &IdentitySettings, problems: &mut Problems) -> Validation {
     if leeway > MAX_LEEWAY {
         problems.add(place("leeway"), "it must be at most 1h");
     }
-    let mut rules = Validation::default();
-    rules.leeway = leeway.as_secs();
-    rules.validate_nbf = true;
-    rules.validate_aud = settings.audience.is_some();
+    let validate_aud = settings.audience.is_some();
+    let mut rules = Validation { leeway: leeway.as_secs(), validate_nbf: true, validate_aud, ..Validation::default() };
     if let Some(issuers) = &settings.issuer {
         rules.set_issuer(issuers.as_slice());
         rules.required_spec_claims.insert("iss".to_owned());

@@ -160,7 +160,7 @@ impl<'c, 'u> Sources<'c, 'u> {
         if self.sources.len() == MAX_TABLES {
             return refuse(format!("The query joins more than {MAX_TABLES} tables."));
         }
-        self.sources.push(Source { rows, leads_to: None, fields: Vec::new(), on: Vec::new() });
+        self.sources.push(Source { rows, leads_to: None, fields: Vec::new(), on: Vec::new(), fenced: false });
         Ok(self.sources.len() - 1)
     }
 

@@ -129,6 +129,11 @@ impl Rows {
 }
 
 impl Field {
+    /// Whether reading it runs SQL that someone else wrote.
+    pub(crate) fn can_fail(&self) -> bool {
+        !matches!(self, Self::Stored(_))
+    }
+
     /// The name in the table, which a computed column lacks.
     fn table_name(&self) -> Option<&str> {
         match self {

@@ -13,8 +13,10 @@ use crate::value::Value;
 pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect) -> Outcome<Statement> {
     let mut sql = Writer::new(dialect, Some(claims));
     let answer = &plan.answer;
-    sql.put(if answer.row.is_empty() { "SELECT 1" } else { "SELECT " })
-        .list(", ", answer.row.iter().map(|(_, expr)| expr));
+    // Left unnamed, a value could take a slot's name in PostgreSQL, and ORDER BY would then mean the value.
+    let values = answer.row.iter().zip(1_usize..);
+    let values = values.map(|((_, expr), number)| With(move |sql| _ = sql.fill("@0 AS k@1", &[expr, &number])));
+    sql.put(if answer.row.is_empty() { "SELECT 1" } else { "SELECT " }).list(", ", values);
     from_where(&mut sql, plan, &plan.inner, &plan.filter);
     if !answer.order.is_empty() {
         let keys = answer.order.iter().map(|key| With(move |sql| sort_key(sql, key, plan.inner.is_empty())));

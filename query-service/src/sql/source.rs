@@ -48,12 +48,10 @@ impl Sql for Source<'_> {
         let fields = self.fields.iter().map(|(slot, column)| {
             With(move |sql| {
                 let value = Raw(column, table);
-                // The database may work a value out before it applies WHERE, but never before the test of a CASE.
-                match column.field {
-                    Field::Derived(_) | Field::Computed(_) if visible.is_restricted() => {
-                        sql.fill("CASE WHEN @0 THEN @1 END", &[&visible, &value])
-                    }
-                    _ => sql.put(value),
+                // PostgreSQL may work a selected value out before a scope that it has turned into a join.
+                match column.field.can_fail() && visible.is_restricted() {
+                    true => sql.fill("CASE WHEN @0 THEN @1 END", &[&visible, &value]),
+                    false => sql.put(value),
                 }
                 .put(" AS ")
                 .put(slot);
@@ -63,6 +61,10 @@ impl Sql for Source<'_> {
         sql.put(" FROM ").put(&self.rows.table).put(" AS ").put(table);
         if visible.is_restricted() {
             sql.put(" WHERE ").put(visible);
+        }
+        if self.fenced {
+            let fence = sql.dialect.fence();
+            sql.put(" ").put(fence);
         }
         let alias = sql.new_alias();
         sql.put(") AS ").put(alias);

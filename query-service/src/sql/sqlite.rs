@@ -6,7 +6,6 @@ use super::dialect::{Dialect, Syntax, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Sql, With, Writer};
 use crate::calendar::{DAY, Moment};
-use crate::catalog::Field;
 use crate::database::date_encodings;
 use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
@@ -85,7 +84,7 @@ impl Dialect for Sqlite {
             (Storage::Loose(Affinity::Numeric, _), Type::Text) => test.is_lookup(),
             _ => false,
         };
-        if !compares_as_read || !matches!(cell.column.field, Field::Stored(_)) || test.values().is_empty() {
+        if !compares_as_read || cell.column.field.can_fail() || test.values().is_empty() {
             return false;
         }
         write_test(sql.put("("), cell.slot, test, |sql, value| value.write(sql));
@@ -96,7 +95,7 @@ impl Dialect for Sqlite {
     /// Cells may spell a date in several ways, so the exact test is on the reading. This one keeps, for each spelling,
     /// a stretch of the index that is sure to hold the range.
     fn write_date_range(&self, sql: &mut Writer<'_>, range: &DateRange<'_>) {
-        if !matches!(range.cell.column.field, Field::Stored(_)) {
+        if range.cell.column.field.can_fail() {
             return;
         }
         // A cell's own offset can put its text up to a day away from its instant.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use sqlx::postgres::PgRow;
-use sqlx::{PgConnection, Row};
+use sqlx::{AssertSqlSafe, Executor, PgConnection, Row, SqlSafeStr, Statement};
 
 use crate::schema::{ForeignKey, NamedType, Schema, Storage, Table, TableColumn, TableName};
 use crate::sql;
@@ -15,7 +15,6 @@ const TABLES: &str = "
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname <> 'information_schema' AND n.nspname !~ '^pg_'
     ORDER BY c.relname, n.nspname";
 
-/// A view's column counts as stored only if it can be updated, which means that it is some table's column unchanged.
 const COLUMNS: &str = "
     WITH RECURSIVE resolved (oid, base) AS (
         SELECT oid, oid FROM pg_type WHERE typtype <> 'd'
@@ -26,9 +25,7 @@ const COLUMNS: &str = "
         t.typname::text AS type_name, t.typtype = 'e' AS is_enum, t.typcategory = 'A' AS is_array,
         tn.nspname::text AS type_schema, has_schema_privilege(tn.oid, 'USAGE') AS may_name_type,
         ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
-        a.attgenerated = 'v' OR (c.relkind = 'v' AND (
-            NOT pg_column_is_updatable(c.oid, a.attnum, false)
-            OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'))) AS derived,
+        a.attgenerated = 'v' OR c.relkind = 'v' AS derived,
         has_column_privilege(c.oid, a.attnum, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE') AS granted,
         d.description AS comment
     FROM pg_attribute a
@@ -40,10 +37,19 @@ const COLUMNS: &str = "
     WHERE a.attrelid = ANY ($1::int8[]::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
     ORDER BY a.attrelid, a.attnum";
 
+const VIEWS: &str =
+    "SELECT oid::int8, pg_get_viewdef(oid) FROM pg_class WHERE relkind = 'v' AND oid = ANY ($1::int8[]::oid[])";
+
 /// Partitions have copies of their parent's keys, which are left out.
 const KEYS: &str = "
     SELECT conrelid::int8, conkey, confrelid::int8, confkey FROM pg_constraint
     WHERE contype IN ('p', 'f') AND conparentid = 0 ORDER BY conrelid, conkey, confrelid";
+
+/// A table and a column's number in it.
+type ColumnId = (i64, i16);
+
+/// A table and its columns, then those referred to. A primary key refers to none.
+type Key = (i64, Vec<i16>, i64, Option<Vec<i16>>);
 
 /// A collation to map case with, if the database's own leaves `é` alone, and whether any collation is inexact.
 const COLLATIONS: &str = "
@@ -73,7 +79,7 @@ pub(super) async fn read(connection: &mut PgConnection) -> Result<Schema, sqlx::
         })
         .collect();
 
-    let mut column_at = HashMap::<(i64, i16), usize>::new();
+    let mut column_at = HashMap::<ColumnId, usize>::new();
     for row in sqlx::query(COLUMNS).bind(&oids).fetch_all(&mut *connection).await? {
         let relation = row.try_get("relation")?;
         let columns = &mut tables[table_at[&relation]].columns;
@@ -81,7 +87,17 @@ pub(super) async fn read(connection: &mut PgConnection) -> Result<Schema, sqlx::
         columns.push(column(&row)?);
     }
 
-    let keys: Vec<(i64, Vec<i16>, i64, Option<Vec<i16>>)> = sqlx::query_as(KEYS).fetch_all(connection).await?;
+    let origins = view_origins(connection, &oids).await?;
+    for column in origins.keys() {
+        // Views cannot be read if they form a cycle, but they can be declared so.
+        let chain = std::iter::successors(Some(column), |column| origins.get(column)).take(origins.len() + 1);
+        let find = |column: &ColumnId| Some((*table_at.get(&column.0)?, *column_at.get(column)?));
+        if let (Some(view), Some(origin)) = (find(column), chain.last().and_then(find)) {
+            tables[view.0].columns[view.1].derived = tables[origin.0].columns[origin.1].derived;
+        }
+    }
+
+    let keys: Vec<Key> = sqlx::query_as(KEYS).fetch_all(connection).await?;
     let positions = |relation: i64, numbers: &[i16]| -> Option<Vec<usize>> {
         numbers.iter().map(|number| column_at.get(&(relation, *number)).copied()).collect()
     };
@@ -97,6 +113,22 @@ pub(super) async fn read(connection: &mut PgConnection) -> Result<Schema, sqlx::
         }
     }
     Ok(Schema { tables, names_ignore_case: false })
+}
+
+/// For each view's column that is another column unchanged, that column. Describing the view's query tells.
+async fn view_origins(connection: &mut PgConnection, oids: &[i64]) -> Result<HashMap<ColumnId, ColumnId>, sqlx::Error> {
+    let views: Vec<(i64, String)> = sqlx::query_as(VIEWS).bind(oids).fetch_all(&mut *connection).await?;
+    let mut origins = HashMap::new();
+    for (view, definition) in views {
+        // This fails if the query names a schema that is closed to us. The view's columns then stay derived.
+        let Ok(described) = connection.prepare(AssertSqlSafe(definition).into_sql_str()).await else { continue };
+        for (column, number) in described.columns().iter().zip(1..) {
+            if let Some((table, origin)) = column.relation_id().zip(column.relation_attribute_no()) {
+                origins.insert((view, number), (table.0.into(), origin));
+            }
+        }
+    }
+    Ok(origins)
 }
 
 fn column(row: &PgRow) -> Result<TableColumn, sqlx::Error> {

@@ -69,13 +69,14 @@ async fn read_columns(
             sql.fill(form, &[&table.name, &Identifier(&name)]);
             AssertSqlSafe(sql.finish().text)
         };
-        let mut collation = Collation::Binary;
+        let mut storage = Storage::Loose(affinity(&declared), Collation::Binary);
         if may_have_collations {
-            // This fails for a collation that the application brings, and then the text compares as bytes.
-            collation = match sqlx::query_scalar(about_column(COLLATION_PROBE)).fetch_one(&mut *connection).await {
-                Ok(4_i64) => Collation::NoCase,
-                Ok(3) => Collation::RightTrim,
-                _ => Collation::Binary,
+            storage = match sqlx::query_scalar(about_column(COLLATION_PROBE)).fetch_one(&mut *connection).await {
+                Ok(4_i64) => Storage::Loose(affinity(&declared), Collation::NoCase),
+                Ok(3) => Storage::Loose(affinity(&declared), Collation::RightTrim),
+                Ok(_) => storage,
+                // The collation is the application's own. Only the reading can be compared then, as bytes.
+                Err(_) => Storage::Loose(Affinity::None, Collation::Binary),
             };
         }
         let is_expression = is_view && {
@@ -86,7 +87,7 @@ async fn read_columns(
         table.columns.push(TableColumn {
             name,
             ty: language_type(&declared),
-            storage: if is_row_id { Storage::Integer } else { Storage::Loose(affinity(&declared), collation) },
+            storage: if is_row_id { Storage::Integer } else { storage },
             nullable: !(not_null || is_row_id),
             derived: generated || is_expression,
             granted: true,

@@ -1,0 +1,167 @@
+//! How each engine's types are read. A cell that is not of its column's type is null everywhere.
+
+use serde_json::{Value, json};
+
+use crate::support::{Database, Engine, Host, Topology};
+
+const PUBLIC: &str = "[datasets.t]\npublic = true\norder_by = [{ col = 'id' }]\n[datasets.t.columns]\n";
+
+async fn start(engine: Engine, sql: &str, columns: &str) -> (Database, Host) {
+    let database = Database::new(engine, sql).await;
+    let host = Host::start(&database, &format!("{PUBLIC}{columns}"), Topology::OneProcess);
+    (database, host)
+}
+
+async fn values(host: &Host, column: &str) -> Value {
+    host.query("t", json!({ "select": [column] })).await.column()
+}
+
+async fn ids_where(host: &Host, column: &str, op: &str, value: Value) -> Value {
+    let mut filter = json!({ "col": column, "op": op, "value": value });
+    filter.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    host.query("t", json!({ "select": ["id"], "filter": filter })).await.column()
+}
+
+async fn reduce(host: &Host, function: &str, column: &str) -> Value {
+    host.query("t", json!({ "aggregate": [{ "fn": function, "col": column, "as": "x" }] })).await.column()[0].clone()
+}
+
+#[tokio::test]
+async fn sqlite_dates_in_any_spelling() {
+    let sql = "CREATE TABLE t (id INTEGER PRIMARY KEY, at DATETIME); CREATE INDEX by_at ON t (at);
+        INSERT INTO t (at) VALUES ('2024-03-05 10:00:00'), ('2024-03-05T09:00:00.000Z'), ('2024-03-06 01:00:00+14:00'),
+            (1709640000000), ('2024-03-05'), (1709643600), (julianday('2024-03-05 14:00')), ('soon'), ('2024-02-30'), (x'00')";
+    let (_database, host) = start(Engine::Sqlite, sql, "").await;
+    let hours = [10, 9, 11, 12, 0, 13, 14].map(|hour| json!(format!("2024-03-05T{hour:02}:00:00Z")));
+    assert_eq!(
+        values(&host, "at").await,
+        hours.into_iter().chain([Value::Null, Value::Null, Value::Null]).collect::<Value>()
+    );
+    let range = json!({ "col": "at", "op": "between", "value": ["2024-03-05T09:30:00Z", "2024-03-05T14:00:00Z"] });
+    let oldest_first = json!({ "select": ["id"], "filter": range, "sort": [{ "col": "at" }] });
+    assert_eq!(host.query("t", oldest_first).await.column(), json!([1, 3, 4, 6, 7]));
+    assert_eq!(ids_where(&host, "at", "lt", json!("9999-12-31T23:59:59")).await, json!([1, 2, 3, 4, 5, 6, 7]));
+    assert_eq!(ids_where(&host, "at", "gte", json!("0001-01-01")).await, json!([1, 2, 3, 4, 5, 6, 7]));
+    assert_eq!(ids_where(&host, "at", "isNull", Value::Null).await, json!([8, 9, 10]));
+}
+
+#[tokio::test]
+async fn sqlite_cells_of_the_wrong_type() {
+    let sql = "CREATE TABLE t (id INTEGER PRIMARY KEY, n INT, x REAL, ok BOOLEAN, word TEXT COLLATE NOCASE, price TEXT, photo BLOB, bare);
+        INSERT INTO t (n, x, ok, word, price) VALUES
+            (5, 1.5, 1, 'b', '10.50'), ('many', 9e999, 'f', x'ff', '9'), (1.5, '', 'maybe', CAST(x'ff' AS TEXT), 'free'), (7, 2, 4, 'B', NULL)";
+    let (_database, host) = start(Engine::Sqlite, sql, "price = { type = 'number' }").await;
+    let rows = json!([
+        [1, 5, 1.5, true, "b", 10.5],
+        [2, null, null, false, null, 9],
+        [3, null, null, null, null, null],
+        [4, 7, 2, true, "B", null]
+    ]);
+    assert_eq!(host.query("t", "{}").await.rows(), rows);
+    assert_eq!(ids_where(&host, "n", "gt", json!(1)).await, json!([1, 4]));
+    assert_eq!(ids_where(&host, "x", "ne", json!(2)).await, json!([1]));
+    assert_eq!(ids_where(&host, "ok", "eq", json!(true)).await, json!([1, 4]));
+    assert_eq!(ids_where(&host, "word", "gte", json!("b")).await, json!([1, 4]));
+    assert_eq!(ids_where(&host, "price", "gt", json!(9.5)).await, json!([1]));
+    assert_eq!(reduce(&host, "sum", "n").await, json!(12));
+    assert_eq!(reduce(&host, "countDistinct", "word").await, json!(1));
+    let by_n = r#"{"select": ["id"], "sort": [{"col": "n", "dir": "desc"}, {"col": "id"}]}"#;
+    assert_eq!(host.query("t", by_n).await.column(), json!([4, 1, 2, 3]));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
+async fn postgres_numbers_and_dates() {
+    let sql = "CREATE TABLE t (id int, wide numeric, single real, double float8, cash money, at timestamptz, day date);
+        INSERT INTO t VALUES
+            (1, 500000000000000000000000000000000.25, 0.1, 1e300, 12.5, '9999-12-31 23:59:59Z', '0001-01-01'),
+            (2, -0.000010, 'NaN', 'Infinity', NULL, 'infinity', '-infinity'),
+            (3, 'NaN', 2.5, 'NaN', NULL, '0044-03-15 BC', '20000-01-01'),
+            (4, 10000, -1, -0.5, NULL, '1969-12-31 23:59:59.5Z', '1999-12-31')";
+    let (_database, host) = start(Engine::Postgres, sql, "").await;
+    let wide = r#"[{"wide":500000000000000000000000000000000.25},{"wide":-0.00001},{"wide":null},{"wide":10000}]"#;
+    assert!(host.query("t", r#"{"select": ["wide"]}"#).await.text.contains(wide));
+    let exact =
+        r#"{"select": ["id"], "filter": {"col": "wide", "op": "gt", "value": 500000000000000000000000000000000.24}}"#;
+    assert_eq!(host.query("t", exact).await.column(), json!([1]));
+    assert_eq!(values(&host, "single").await, json!([0.1, null, 2.5, -1]));
+    assert_eq!(values(&host, "cash").await, json!([12.5, null, null, null]));
+    assert_eq!(values(&host, "day").await, json!(["0001-01-01", null, null, "1999-12-31"]));
+    let in_tokyo = json!({ "query": { "select": ["at"] }, "context": { "timeZone": "Asia/Tokyo" } });
+    let times = json!(["9999-12-31T23:59:59Z", null, null, "1970-01-01T08:59:59.5+09:00"]);
+    assert_eq!(host.call("t", &Value::Null, &in_tokyo).await.column(), times);
+    assert_eq!(ids_where(&host, "single", "eq", json!(0.1)).await, json!([1]));
+    assert_eq!(ids_where(&host, "single", "lt", json!(0.100000001)).await, json!([1, 4]));
+    assert_eq!(ids_where(&host, "double", "gt", json!(0)).await, json!([1]));
+    assert_eq!(ids_where(&host, "at", "isNull", Value::Null).await, json!([2, 3]));
+    assert_eq!(reduce(&host, "sum", "single").await, json!(1.6));
+    assert_eq!(reduce(&host, "max", "day").await, json!("1999-12-31"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
+async fn postgres_kinds_of_string_for_a_role_that_may_only_read() {
+    let sql = r#"CREATE EXTENSION citext; CREATE SCHEMA yard; CREATE TYPE yard."Stage" AS ENUM ('seed', 'grown', 'cut');
+        CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN sku AS text; CREATE DOMAIN short_sku AS sku;
+        CREATE TABLE t (id uuid, stage yard."Stage", mood mood, code short_sku, padded char(4), email citext, opens time,
+            aliases sku[], doc jsonb, photo bytea, salary int);
+        COMMENT ON TABLE t IS 'Trees.'; COMMENT ON COLUMN t.code IS 'The stock code';
+        INSERT INTO t VALUES ('00000000-0000-0000-0000-00000000000a', 'seed', 'sad', 'é', 'ab', 'A@b', '09:30'),
+            ('00000000-0000-0000-0000-00000000000b', 'grown', 'glad', NULL, 'abcd', 'c@d', NULL);
+        CREATE ROLE reader LOGIN; GRANT SELECT (id, stage, mood, code, padded, email, opens, aliases, doc, photo) ON t TO reader"#;
+    let mut database = Database::new(Engine::Postgres, sql).await;
+    database.url = database.url.replace("admin@", "reader@");
+    let host = Host::start(&database, PUBLIC, Topology::OneProcess);
+    let (a, b) = ("00000000-0000-0000-0000-00000000000a", "00000000-0000-0000-0000-00000000000b");
+    assert_eq!(host.query("t", "{}").await.rows()[0], json!([a, "seed", "sad", "é", "ab", "A@b", "09:30:00"]));
+    let described = host.describe("t").await;
+    assert_eq!(
+        (&described["description"], &described["columns"][3]["description"]),
+        (&json!("Trees."), &json!("The stock code"))
+    );
+    assert_eq!(described["columns"][1]["values"], json!(["seed", "grown", "cut"]));
+    for (column, op, value, found) in [
+        ("id", "eq", b.to_uppercase().as_str(), b),
+        ("id", "endsWith", "0A", a),
+        ("stage", "eq", "grown", b),
+        ("stage", "contains", "ROW", b),
+        ("mood", "eq", "glad", b),
+        ("mood", "gt", "h", a),
+        ("code", "startsWith", "É", a),
+        ("padded", "eq", "ab", a),
+        ("email", "eq", "a@B", a),
+    ] {
+        assert_eq!(ids_where(&host, column, op, json!(value)).await, json!([found]), "{column} {op}");
+    }
+    assert_eq!(reduce(&host, "min", "stage").await, json!("grown"));
+    assert_eq!(reduce(&host, "max", "id").await, json!(b));
+    host.query("t", r#"{"filter": {"col": "id", "op": "eq", "value": "7"}}"#).await.assert_refused(400, "not a UUID");
+
+    let notes = database.run(&database.configured(PUBLIC), &["check"]).stdout;
+    for note in [
+        "'aliases' is left out: it is an array",
+        "'doc' is left out: it is JSON",
+        "'photo' is left out",
+        "'salary' is left out",
+    ] {
+        assert!(notes.contains(note), "{notes}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
+async fn postgres_type_overrides() {
+    let sql = "CREATE TABLE t (id int, day text, at varchar(40), count text, flag smallint, whole numeric, shipped timestamp, doc jsonb);
+        INSERT INTO t VALUES (1, '2024-02-29', '2024-03-05T13:00:00+02:00', '42', 2, 7.00, '2024-03-05 23:00', '{\"a\": 1}'),
+            (2, '2023-02-29', '2024-03-05 25:00', '4 2', 0, 7.5, NULL, NULL)";
+    let columns = "day.type = 'date'\nat.type = 'instant'\ncount.type = 'integer'\nflag.type = 'boolean'
+        whole.type = 'integer'\nshipped.type = 'date'\ndoc.type = 'string'";
+    let (_database, host) = start(Engine::Postgres, sql, columns).await;
+    let rows = json!([
+        [1, "2024-02-29", "2024-03-05T11:00:00Z", 42, true, 7, "2024-03-05", "{\"a\": 1}"],
+        [2, null, null, null, false, null, null, null],
+    ]);
+    assert_eq!(host.query("t", "{}").await.rows(), rows);
+    assert_eq!(ids_where(&host, "day", "lt", json!("2025-01-01")).await, json!([1]));
+    assert_eq!(ids_where(&host, "shipped", "eq", json!("2024-03-05")).await, json!([1]));
+}

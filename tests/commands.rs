@@ -1,0 +1,109 @@
+//! `demo` and `query` as a newcomer meets them, and the examples in the docs.
+
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::support::{
+    Database, Engine, Host, Reply, Server, assert_snapshot, command, default_claims, eventually, fixture, repository,
+};
+
+/// A curl call that the demo printed.
+struct Printed {
+    path: String,
+    headers: Vec<(String, String)>,
+    body: Option<String>,
+}
+
+impl Printed {
+    async fn send(&self, host: &Host, path: &str, body: Option<&str>) -> Reply {
+        let request = host.bare(if body.is_some() { Method::POST } else { Method::GET }, path);
+        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        Reply::to(request.body(body.unwrap_or_default().to_owned())).await
+    }
+}
+
+async fn demo() -> (Host, Vec<Printed>) {
+    let host =
+        Host::at(Server::start(command(&["demo", "--listen", "127.0.0.1:0"]).env("CORTEX_DATASET_KEY", "chosen")));
+    eventually("the demo has said its piece", async || host.gateway.output().contains("cortex.toml")).await;
+    let parse = |call: &str| {
+        let after =
+            |flag: &'static str| call.split(flag).skip(1).map(|rest| rest.split('\'').next().unwrap().to_owned());
+        let header =
+            |header: String| header.split_once(": ").map(|(name, value)| (name.to_owned(), value.to_owned())).unwrap();
+        let path = call.split_once(&host.gateway.address).unwrap().1.split(' ').next().unwrap().to_owned();
+        Printed { path, headers: after("-H '").map(header).collect(), body: after("-d '").next() }
+    };
+    let calls = host.gateway.output().split("\ncurl ").skip(1).map(parse).collect();
+    (host, calls)
+}
+
+/// Lets the demo remove its folder.
+async fn stop(#[allow(unused_mut, reason = "only Unix has the signal")] mut host: Host) {
+    #[cfg(unix)]
+    assert!(host.gateway.terminate().await);
+}
+
+#[tokio::test]
+async fn the_demos_calls_work_and_its_users_get_different_rows() {
+    let (host, calls) = demo().await;
+    assert!(host.gateway.output().contains("Authorization: Bearer chosen"));
+    let mut replies = Vec::new();
+    for call in &calls {
+        replies.push(call.send(&host, &call.path, call.body.as_deref()).await);
+    }
+    assert_eq!(replies.iter().map(|reply| reply.status).collect::<Vec<_>>(), [200, 200, 200, 400, 200]);
+    assert_eq!(calls[0].body, calls[1].body);
+    assert_ne!(replies[0].column(), replies[1].column());
+    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
+    assert!(
+        readme.contains(&replies[0].json()["rows"][0].to_string()),
+        "the README's answer is stale: {}",
+        replies[0].text
+    );
+    stop(host).await;
+}
+
+/// An example is a `json` block whose fence names its dataset.
+#[tokio::test]
+async fn the_examples_in_the_docs_are_answered() {
+    let (host, calls) = demo().await;
+    let page = std::fs::read_to_string(repository().join("docs/query-language.md")).unwrap();
+    let examples: Vec<_> =
+        page.split("```json dataset=").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    assert!(examples.len() >= 5);
+    for example in examples {
+        let (dataset, query) = example.split_once('\n').unwrap();
+        let path = format!("/api/datasets/{}", dataset.trim());
+        let reply = calls[0].send(&host, &path, Some(&format!(r#"{{"query": {query}}}"#))).await;
+        assert_ne!(reply.rows(), Value::Array(Vec::new()), "{example}");
+    }
+    stop(host).await;
+}
+
+#[tokio::test]
+async fn query_prints_a_table_the_wire_answer_or_the_refusal() {
+    let database = Database::of_fixtures(Engine::Sqlite).await;
+    database.execute("UPDATE job SET note = 'red' || char(27) || '[31m' WHERE id = 2").await;
+    let (config, claims) = (database.configured(&fixture("cortex.toml")), default_claims().to_string());
+    let two = r#"{"select": ["meter", "note", "bookedAt"], "sort": [{"col": "id"}], "limit": 2}"#;
+    let mut transcript = String::new();
+    for arguments in [
+        &["jobs", two, "--time-zone", "Asia/Tokyo"][..],
+        &["jobs", two, "--json"],
+        &["jobs", r#"{"filter": {"col": "id", "op": "eq", "value": 90}}"#],
+        &["wages", "{}", "--json"],
+        &["jobs", r#"{"select": ["fe"]}"#, "--sql"],
+        &["jobs", "{select}"],
+    ] {
+        let outcome = database.run(&config, &[&["query", "--claims", &claims], arguments].concat());
+        transcript += &format!(
+            "$ query {}\n{}{}exit {}\n\n",
+            arguments.join(" "),
+            outcome.stdout,
+            outcome.stderr,
+            outcome.code.unwrap()
+        );
+    }
+    assert_snapshot("query-command", &transcript);
+}

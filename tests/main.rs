@@ -1,0 +1,17 @@
+//! End-to-end tests: the real binary, real databases and real clients.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod cancellation;
+mod cases;
+mod column_types;
+mod commands;
+mod configuration;
+mod identity;
+mod indexes;
+mod limits;
+mod random_queries;
+mod relations;
+mod scopes;
+mod support;
+mod traces;
+mod worker;

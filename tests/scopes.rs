@@ -1,0 +1,133 @@
+//! The SQL that an operator writes in a scope, and how claims go into it.
+
+use serde_json::{Value, json};
+
+use crate::support::{Database, Engine, Host, Topology, on_each_engine};
+
+on_each_engine!(
+    a_string_claim_is_exact_under_any_collation,
+    lists_quotes_and_comments,
+    a_restricted_key_hides_its_relations
+);
+
+const CLAIMS: &str = r#"
+[claims]
+sub = { type = "string" }
+names = { type = "string", list = true }
+teams = { type = "integer", list = true }
+device = { type = "uuid" }
+admin = { type = "boolean", optional = true }
+"#;
+
+/// One dataset over `table` for each scope, named `d0`, `d1`, …
+fn host(database: &Database, table: &str, scopes: &[&str]) -> Host {
+    let dataset = |(index, scope)| {
+        format!("[datasets.d{index}]\ntable = '{table}'\nscope = '''{scope}'''\nprimary = {}\n", index == 0)
+    };
+    Host::start(
+        database,
+        &(CLAIMS.to_owned() + &scopes.iter().enumerate().map(dataset).collect::<String>()),
+        Topology::OneProcess,
+    )
+}
+
+async fn ids(host: &Host, index: usize, claims: &Value) -> Value {
+    host.call(&format!("d{index}"), claims, &json!({ "query": { "sort": [{ "col": "id" }] } })).await.column()
+}
+
+async fn a_string_claim_is_exact_under_any_collation(engine: Engine) {
+    let (setup, types) = match engine {
+        Engine::Sqlite => ("", ["text COLLATE NOCASE", "text COLLATE RTRIM"]),
+        Engine::Postgres => (
+            "CREATE EXTENSION citext; CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);",
+            ["text COLLATE loose", "citext"],
+        ),
+    };
+    let database = Database::new(engine, setup).await;
+    let scopes = [
+        "owner = {{sub}}",
+        "{{ sub }} = owner",
+        "owner IN ({{names}})",
+        "owner in({{sub}}, 'shared')",
+        "NOT (owner NOT IN ({{names}}))",
+    ];
+    for (number, ty) in types.iter().enumerate() {
+        let rows = "(1, 'u7x'), (2, 'U7X'), (3, 'u7x ')";
+        database
+            .execute(&format!("CREATE TABLE t{number} (id integer, owner {ty}); INSERT INTO t{number} VALUES {rows}"))
+            .await;
+        let host = host(&database, &format!("t{number}"), &scopes);
+        for (index, scope) in scopes.iter().enumerate() {
+            assert_eq!(
+                ids(&host, index, &json!({ "sub": "u7x", "names": ["u7x", "v"] })).await,
+                json!([1]),
+                "{ty}: {scope}"
+            );
+        }
+    }
+}
+
+async fn lists_quotes_and_comments(engine: Engine) {
+    let database = Database::new(
+        engine,
+        "CREATE TABLE t (id integer, \"Team\" integer, label text, device uuid);
+         INSERT INTO t VALUES (1, 10, '-- ?;', '0b0e7a52-3c1d-4f6a-9b21-5d8e1a7c0001'), (2, 30, 'it''s', NULL)",
+    )
+    .await;
+    let no_teams = json!({ "teams": [] });
+    let trials = [
+        ("\"Team\" NOT IN ({{teams}})", &no_teams, json!([1, 2])),
+        ("\"Team\" NOT IN ({{teams}})", &Value::Null, json!([2])),
+        ("\"Team\" IN (30, {{teams}})", &no_teams, json!([2])),
+        ("label = '-- ?;' /* or ( this */ -- nor ) that", &Value::Null, json!([1])),
+        ("label = {{sub}}", &json!({ "sub": "it's" }), json!([2])),
+        ("label = {{sub}}", &json!({ "sub": "' OR ''='" }), json!([])),
+        ("device = {{device}}", &json!({ "device": "0B0E7A52-3C1D-4F6A-9B21-5D8E1A7C0001" }), json!([1])),
+        ("{{admin}} OR id = 1", &json!({ "admin": true }), json!([1, 2])),
+        ("{{admin}} OR id = 1", &Value::Null, json!([1])),
+    ];
+    let host = host(&database, "t", &trials.each_ref().map(|(scope, ..)| *scope));
+    for (index, (scope, claims, expected)) in trials.iter().enumerate() {
+        assert_eq!(ids(&host, index, claims).await, *expected, "{scope}");
+    }
+}
+
+async fn a_restricted_key_hides_its_relations(engine: Engine) {
+    let database = Database::new(
+        engine,
+        "CREATE TABLE author (id integer PRIMARY KEY);
+         CREATE TABLE review (id integer PRIMARY KEY, author_id integer REFERENCES author (id));
+         CREATE TABLE reply (id integer PRIMARY KEY, review_id integer REFERENCES review (id));
+         INSERT INTO author VALUES (7), (8); INSERT INTO review VALUES (1, 7), (2, 8); INSERT INTO reply VALUES (5, 1)",
+    )
+    .await;
+    let datasets = r#"
+        [datasets]
+        author = { public = true }
+        review = { public = true, order_by = [{ col = "authorId", dir = "desc" }, { col = "id" }], columns.authorId.require.admin = true }
+        reply = { scope_via = "review", only = ["id"] }"#;
+    let host = Host::start(&database, &format!("{CLAIMS}{datasets}"), Topology::OneProcess);
+    let admin = json!({ "admin": true });
+    assert_eq!(
+        host.call("review", &admin, &json!({ "query": { "select": ["author.id"] } })).await.column(),
+        json!([8, 7])
+    );
+    host.query("review", r#"{"select": ["author.id"]}"#)
+        .await
+        .assert_refused(400, "no relation 'author'. There are no relations");
+    host.query("author", r#"{"join": ["review"]}"#).await.assert_refused(400, "no relation 'review'");
+    assert_eq!(host.query("review", "{}").await.rows(), json!([[1], [2]]));
+    assert_eq!(host.query("reply", "{}").await.rows(), json!([[5]]));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
+async fn postgres_sessions_cannot_write() {
+    let database =
+        Database::new(Engine::Postgres, "CREATE SEQUENCE s; CREATE TABLE t (id integer); INSERT INTO t VALUES (1)")
+            .await;
+    let host = host(&database, "t", &["nextval('s') > 0"]);
+    host.query("d0", "{}").await.assert_refused(500, "Something went wrong inside the host.");
+    crate::support::eventually("the cause is logged", async || host.gateway.output().contains("read-only transaction"))
+        .await;
+}

@@ -1,0 +1,66 @@
+//! What the tests share. Each test starts its own processes, on loopback ports that the system picks.
+
+mod database;
+mod host;
+mod process;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub(crate) use self::database::{Database, Engine};
+pub(crate) use self::host::{GATEWAY, Host, Reply, SECRET, Topology, WORKER_KEY, default_claims, token};
+pub(crate) use self::process::{Outcome, Server, command, run};
+
+/// Only a hung test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Makes a test of `async fn name(Engine)` for each engine.
+macro_rules! on_each_engine {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn sqlite() {
+                super::$name(crate::support::Engine::Sqlite).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL's server programs"]
+            async fn postgres() {
+                super::$name(crate::support::Engine::Postgres).await;
+            }
+        }
+    )+};
+}
+pub(crate) use on_each_engine;
+
+pub(crate) fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+pub(crate) fn fixture(name: &str) -> String {
+    std::fs::read_to_string(repository().join("fixtures").join(name)).unwrap()
+}
+
+pub(crate) fn assert_snapshot(name: &str, text: &str) {
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path(repository().join("fixtures/snapshots"));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    settings.bind(|| insta::assert_snapshot!(name, text));
+}
+
+pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let start = Instant::now();
+    while !holds().await {
+        assert!(start.elapsed() < PATIENCE, "it never came about that {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// Serves `router` until the test ends, and gives its URL.
+pub(crate) async fn mock_server(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async { axum::serve(listener, router).await });
+    url
+}

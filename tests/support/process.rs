@@ -1,0 +1,83 @@
+//! The `cortex-host` binary as a child process.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+
+use super::PATIENCE;
+
+/// The binary, deaf to the telemetry settings of whoever runs the tests.
+pub(crate) fn command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cortex-host"));
+    command.args(arguments).env("NO_PROXY", "127.0.0.1").env_remove("RUST_LOG").stdin(Stdio::null());
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("OTEL_")) {
+        command.env_remove(name);
+    }
+    command
+}
+
+#[derive(Debug)]
+pub(crate) struct Outcome {
+    pub(crate) code: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+pub(crate) fn run(command: &mut Command) -> Outcome {
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Outcome { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+/// A running server, killed when dropped.
+pub(crate) struct Server {
+    child: Child,
+    pub(crate) address: String,
+    output: Arc<Mutex<String>>,
+}
+
+impl Server {
+    /// Returns once the server has said where it listens.
+    pub(crate) fn start(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let output = Arc::new(Mutex::new(String::new()));
+        let (announce, announced) = mpsc::channel();
+        let streams: [Box<dyn Read + Send>; 2] =
+            [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
+        for stream in streams {
+            let (output, announce) = (Arc::clone(&output), announce.clone());
+            std::thread::spawn(move || {
+                for line in BufReader::new(stream).lines().map_while(Result::ok) {
+                    output.lock().unwrap().push_str(&format!("{line}\n"));
+                    if let Some((_, rest)) = line.split_once("listens on ").or(line.split_once("shop is at http://")) {
+                        let _ = announce.send(rest.split(". ").next().unwrap().to_owned());
+                    }
+                }
+            });
+        }
+        drop(announce);
+        let mut server = Self { child, address: String::new(), output };
+        server.address = announced.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("no start: {}", server.output()));
+        server
+    }
+
+    /// All that it has printed and logged.
+    pub(crate) fn output(&self) -> String {
+        self.output.lock().unwrap().clone()
+    }
+
+    /// Sends SIGTERM, and says whether it then exited cleanly.
+    #[cfg(unix)]
+    pub(crate) async fn terminate(&mut self) -> bool {
+        Command::new("sh").args(["-c", "kill $0", &self.child.id().to_string()]).status().unwrap();
+        super::eventually("the server exits", async || self.child.try_wait().unwrap().is_some()).await;
+        self.child.wait().unwrap().success()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
