@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Database, Engine, Host, Topology};
+use crate::support::{Database, Engine, Host, Topology, on_each_engine};
+
+on_each_engine!(a_column_that_ignores_case);
 
 const PUBLIC: &str = "[datasets.t]\npublic = true\norder_by = [{ col = 'id' }]\n[datasets.t.columns]\n";
 
@@ -24,6 +26,35 @@ async fn ids_where(host: &Host, column: &str, op: &str, value: Value) -> Value {
 
 async fn reduce(host: &Host, function: &str, column: &str) -> Value {
     host.query("t", json!({ "aggregate": [{ "fn": function, "col": column, "as": "x" }] })).await.column()[0].clone()
+}
+
+async fn a_column_that_ignores_case(engine: Engine) {
+    let (setup, ty) =
+        if engine == Engine::Sqlite { ("", "text COLLATE NOCASE") } else { ("CREATE EXTENSION citext;", "citext") };
+    let sql = format!(
+        "{setup} CREATE TABLE t (id integer, email {ty}, code text); INSERT INTO t VALUES (1, 'Ann@x', 'a'), (2, 'ann@x', 'A')"
+    );
+    let (_database, host) = start(engine, &sql, "").await;
+    let counts = async |key: Value, having: Value| {
+        let query = json!({ "groupBy": [{ "expr": key, "as": "key" }], "aggregate": [{ "fn": "count", "as": "n" }], "having": having });
+        host.query("t", query).await.rows().as_array().unwrap().iter().map(|row| row[1].clone()).collect::<Value>()
+    };
+    let is = |text| json!({ "col": "key", "op": "eq", "value": text });
+    assert_eq!(counts(json!("email"), is("ANN@x")).await, json!([2]));
+    assert_eq!(counts(json!({ "fn": "lower", "args": ["email"] }), is("ANN@x")).await, json!([]));
+    let code = json!({ "case": [{ "when": { "col": "email", "op": "isNotNull" }, "then": "code" }] });
+    assert_eq!(counts(code, json!([])).await, json!([1, 1]));
+}
+
+#[tokio::test]
+async fn sqlite_text_under_a_collation_that_we_lack() {
+    let sql =
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT COLLATE NOCASE); INSERT INTO t (name) VALUES ('b'), ('B');
+        PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, 'NOCASE', 'LOCALIZED')";
+    let (_database, host) = start(Engine::Sqlite, sql, "").await;
+    assert_eq!(values(&host, "name").await, json!(["b", "B"]));
+    assert_eq!(ids_where(&host, "name", "eq", json!("B")).await, json!([2]));
+    assert_eq!(reduce(&host, "min", "name").await, json!("B"));
 }
 
 #[tokio::test]
@@ -81,6 +112,8 @@ async fn postgres_numbers_and_dates() {
     let (_database, host) = start(Engine::Postgres, sql, "").await;
     let wide = r#"[{"wide":500000000000000000000000000000000.25},{"wide":-0.00001},{"wide":null},{"wide":10000}]"#;
     assert!(host.query("t", r#"{"select": ["wide"]}"#).await.text.contains(wide));
+    let half = r#"{"select": [{"expr": {"op": "/", "left": 100000000000000001, "right": 2}, "as": "h"}], "limit": 1}"#;
+    assert!(host.query("t", half).await.text.contains(r#""h":50000000000000000.5}"#));
     let exact =
         r#"{"select": ["id"], "filter": {"col": "wide", "op": "gt", "value": 500000000000000000000000000000000.24}}"#;
     assert_eq!(host.query("t", exact).await.column(), json!([1]));
@@ -102,7 +135,8 @@ async fn postgres_numbers_and_dates() {
 #[ignore = "needs PostgreSQL's server programs"]
 async fn postgres_kinds_of_string_for_a_role_that_may_only_read() {
     let sql = r#"CREATE EXTENSION citext; CREATE SCHEMA yard; CREATE TYPE yard."Stage" AS ENUM ('seed', 'grown', 'cut');
-        CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN sku AS text; CREATE DOMAIN short_sku AS sku;
+        CREATE TYPE feeling AS ENUM ('sad', 'glad'); CREATE DOMAIN mood AS feeling;
+        CREATE DOMAIN sku AS text; CREATE DOMAIN short_sku AS sku;
         CREATE TABLE t (id uuid, stage yard."Stage", mood mood, code short_sku, padded char(4), email citext, opens time,
             aliases sku[], doc jsonb, photo bytea, salary int);
         COMMENT ON TABLE t IS 'Trees.'; COMMENT ON COLUMN t.code IS 'The stock code';
@@ -151,15 +185,16 @@ async fn postgres_kinds_of_string_for_a_role_that_may_only_read() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server programs"]
 async fn postgres_type_overrides() {
-    let sql = "CREATE TABLE t (id int, day text, at varchar(40), count text, flag smallint, whole numeric, shipped timestamp, doc jsonb);
-        INSERT INTO t VALUES (1, '2024-02-29', '2024-03-05T13:00:00+02:00', '42', 2, 7.00, '2024-03-05 23:00', '{\"a\": 1}'),
-            (2, '2023-02-29', '2024-03-05 25:00', '4 2', 0, 7.5, NULL, NULL)";
+    let sql = "CREATE TABLE t (id int, day text, at varchar(40), count text, flag smallint, whole numeric, shipped timestamp, doc jsonb, ip inet);
+        INSERT INTO t VALUES (1, '2024-02-29', '2024-03-05T13:00:00+02:00', '42', 2, 7.00, '2024-03-05 23:00', '{\"a\": 1}', '10.0.0.1'),
+            (2, '2023-02-29', '2024-03-05 25:00', '4 2', 0, 7.5, NULL, NULL, NULL), (3, '2024-00-10', '2024-05-00 10:00', '', NULL, NULL, NULL, NULL, NULL)";
     let columns = "day.type = 'date'\nat.type = 'instant'\ncount.type = 'integer'\nflag.type = 'boolean'
         whole.type = 'integer'\nshipped.type = 'date'\ndoc.type = 'string'";
     let (_database, host) = start(Engine::Postgres, sql, columns).await;
     let rows = json!([
-        [1, "2024-02-29", "2024-03-05T11:00:00Z", 42, true, 7, "2024-03-05", "{\"a\": 1}"],
-        [2, null, null, null, false, null, null, null],
+        [1, "2024-02-29", "2024-03-05T11:00:00Z", 42, true, 7, "2024-03-05", "{\"a\": 1}", "10.0.0.1"],
+        [2, null, null, null, false, null, null, null, null],
+        [3, null, null, null, null, null, null, null, null],
     ]);
     assert_eq!(host.query("t", "{}").await.rows(), rows);
     assert_eq!(ids_where(&host, "day", "lt", json!("2025-01-01")).await, json!([1]));

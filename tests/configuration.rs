@@ -45,7 +45,8 @@ async fn each_of_these_alone_stops_the_start() {
         assert!(sound.contains(from), "{from}");
         let outcome = database.run(&sound.replace(from, to), &["serve"]);
         assert!(outcome.code == Some(1) && outcome.stderr.contains(mentioning), "wanted {mentioning}: {outcome:?}");
-        assert!(outcome.stderr.lines().count() == 1 && !outcome.stderr.contains("hunter2"), "{outcome:?}");
+        let problems = outcome.stderr.lines().filter(|line| line.starts_with("cortex.toml")).count();
+        assert!(problems == 1 && !outcome.stderr.contains("hunter2"), "{outcome:?}");
     }
 }
 
@@ -67,5 +68,5 @@ async fn a_role_needs_only_its_own_secrets() {
 async fn a_file_saved_on_windows_works() {
     let database = Database::of_fixtures(Engine::Sqlite).await;
     let config = format!("\u{feff}{}{GATEWAY}", database.configured(&fixture("cortex.toml"))).replace('\n', "\r\n");
-    assert_eq!(database.run(&config, &["check"]).stdout, "cortex.toml is sound, with 11 datasets\n");
+    assert!(database.run(&config, &["check"]).stdout.ends_with("\ncortex.toml is sound, with 11 datasets\n"));
 }

@@ -72,6 +72,7 @@ async fn hostile_sizes_are_refused_and_the_host_goes_on() {
             json!({ "select": [long_text], "sort": vec![json!({ "col": "x" }); 5000] }).to_string(),
             "more than 50000 nodes",
         ),
+        (json!({ "window": vec![json!({ "fn": "count", "as": "n" }); 101] }).to_string(), "at most 100 windows"),
         (json!({ "select": many_keys }).to_string(), "at most 1000 keys"),
         (json!({ "select": ["id"], "sort": vec![json!({ "col": "id" }); 5000] }).to_string(), "database's own limits"),
         (json!({ "select": ["字".repeat(80_000)] }).to_string(), "字…'"),

@@ -6,6 +6,7 @@ use crate::support::{Database, Engine, Host, Topology, on_each_engine};
 
 on_each_engine!(
     a_string_claim_is_exact_under_any_collation,
+    a_string_claim_is_exact_against_any_type,
     lists_quotes_and_comments,
     a_restricted_key_hides_its_relations
 );
@@ -37,10 +38,10 @@ async fn ids(host: &Host, index: usize, claims: &Value) -> Value {
 
 async fn a_string_claim_is_exact_under_any_collation(engine: Engine) {
     let (setup, types) = match engine {
-        Engine::Sqlite => ("", ["text COLLATE NOCASE", "text COLLATE RTRIM"]),
+        Engine::Sqlite => ("", &["text COLLATE NOCASE", "text COLLATE RTRIM"][..]),
         Engine::Postgres => (
             "CREATE EXTENSION citext; CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);",
-            ["text COLLATE loose", "citext"],
+            &["text COLLATE loose", "citext"][..],
         ),
     };
     let database = Database::new(engine, setup).await;
@@ -50,6 +51,7 @@ async fn a_string_claim_is_exact_under_any_collation(engine: Engine) {
         "owner IN ({{names}})",
         "owner in({{sub}}, 'shared')",
         "NOT (owner NOT IN ({{names}}))",
+        "owner IN (SELECT {{sub}} UNION SELECT 'shared')",
     ];
     for (number, ty) in types.iter().enumerate() {
         let rows = "(1, 'u7x'), (2, 'U7X'), (3, 'u7x ')";
@@ -62,6 +64,26 @@ async fn a_string_claim_is_exact_under_any_collation(engine: Engine) {
                 ids(&host, index, &json!({ "sub": "u7x", "names": ["u7x", "v"] })).await,
                 json!([1]),
                 "{ty}: {scope}"
+            );
+        }
+    }
+}
+
+async fn a_string_claim_is_exact_against_any_type(engine: Engine) {
+    let (ty, near_misses) = match engine {
+        Engine::Sqlite => ("integer", &["007", "7.0", " 7", "7e0", "+7"][..]),
+        Engine::Postgres => ("char(5)", &["7 "][..]),
+    };
+    let database =
+        Database::new(engine, &format!("CREATE TABLE t (id integer, owner {ty}); INSERT INTO t VALUES (1, '7')")).await;
+    let scopes = ["owner = {{sub}}", "({{sub}} = {{self}}.\"owner\")", "owner IN ({{names}})"];
+    let host = host(&database, "t", &scopes);
+    for (index, scope) in scopes.iter().enumerate() {
+        for (sub, expected) in near_misses.iter().map(|sub| (*sub, json!([]))).chain([("7", json!([1]))]) {
+            assert_eq!(
+                ids(&host, index, &json!({ "sub": sub, "names": [sub, "x"] })).await,
+                expected,
+                "{scope}: {sub:?}"
             );
         }
     }

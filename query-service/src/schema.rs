@@ -63,6 +63,8 @@ pub(crate) enum Storage {
     /// Text whose own type ignores case.
     CaselessText(NamedType),
     Uuid,
+    /// An IP address, whose cast to text would add a mask.
+    Address,
     Enum(NamedType),
     Date,
     Timestamp,
@@ -93,6 +95,8 @@ pub(crate) enum Collation {
     Binary,
     NoCase,
     RightTrim,
+    /// The application's own, which we lack. The text compares as bytes.
+    Unknown,
 }
 
 impl Schema {

@@ -25,6 +25,9 @@ use crate::value::{Type, Value};
 const MAX_DEPTH: usize = 32;
 const MAX_NODES: usize = 50_000;
 
+/// SQLite nests a subquery for each, and cannot be interrupted while it plans them.
+const MAX_WINDOWS: usize = 100;
+
 /// Larger counts of rows mean the same, and this leaves the database room to add the limit.
 const MAX_ROW_COUNT: u64 = 1 << 62;
 
@@ -61,6 +64,9 @@ impl<'c> Binder<'c, '_> {
         }
         let grouping = Stage { definitions: grouping, filter: self.filters("having", &query.having)? };
 
+        if query.window.len() > MAX_WINDOWS {
+            return refuse(format!("A query has at most {MAX_WINDOWS} windows.")).at("window");
+        }
         let windows = each("window", &query.window, |window| self.window(window))?;
         self.row.reveal();
         each("compute", &query.compute, |item| self.compute(item))?;

@@ -98,7 +98,7 @@ impl<'c, 'u> Sources<'c, 'u> {
             let example = quoted(&format!("{path}.{}", column.name));
             return refuse(format!("{} is a relation. Name one of its columns, such as {example}.", quoted(name)));
         }
-        let aliases = aliases.filter(|alias| visit == 0 && !dataset.columns.contains_key(*alias));
+        let aliases = aliases.filter(|alias| visit == 0 && !self.has_own_column(alias));
         let names: Vec<_> = self.columns_of(dataset).map(|column| column.name.as_str()).chain(aliases).collect();
         let offer = match self.one_step_away(dataset, name).filter(|_| nearest(name, names.iter().copied()).is_empty())
         {

@@ -75,7 +75,7 @@ impl Catalog {
                 max_rows: settings.max_rows.unwrap_or(DEFAULT_MAX_ROWS).clamp(1, HIGHEST_MAX_ROWS) as u32,
             };
             let mut draft = Draft { dataset, settings, place, table };
-            rules::set_own(&mut draft, &claims, dialect, problems);
+            rules::set_own(&mut draft, found, &claims, dialect, problems);
             set_order(&mut draft, problems);
             drafts.push(draft);
         }

@@ -150,7 +150,7 @@ fn computed(
             continue;
         }
         let ty = declared.applied_to(None);
-        match Template::parse(sql, claims, dialect.syntax()) {
+        match Template::parse(sql, table, claims, dialect.syntax()) {
             Ok(template) => columns.push(Column {
                 name: name.clone(),
                 ty,

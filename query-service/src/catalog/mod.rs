@@ -9,10 +9,11 @@ mod manifest;
 mod relations;
 mod rules;
 mod template;
+mod tokens;
 
 use indexmap::IndexMap;
 
-pub(crate) use self::template::{Piece, Template};
+pub(crate) use self::template::{ClaimUse, Piece, Template};
 use crate::claims::{ClaimId, DeclaredClaims, Requirement};
 use crate::schema::{Storage, TableName};
 use crate::value::Type;

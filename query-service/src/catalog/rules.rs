@@ -4,9 +4,10 @@ use cortex_host_config::{Place, Problems};
 
 use super::build::Draft;
 use super::relations::Relations;
-use super::{DatasetId, KeyPair, Reach, RelationKind, Template};
+use super::{DatasetId, Field, KeyPair, Reach, RelationKind, Template};
 use crate::claims::DeclaredClaims;
 use crate::names::{quoted, suggestion};
+use crate::schema::Table;
 use crate::settings::DatasetSettings;
 use crate::sql::Dialect;
 
@@ -25,12 +26,24 @@ pub(super) fn check_settings(
     }
 }
 
-pub(super) fn set_own(draft: &mut Draft<'_>, claims: &DeclaredClaims, dialect: &dyn Dialect, problems: &mut Problems) {
+pub(super) fn set_own(
+    draft: &mut Draft<'_>,
+    table: &Table,
+    claims: &DeclaredClaims,
+    dialect: &dyn Dialect,
+    problems: &mut Problems,
+) {
     if let Some(scope) = &draft.settings.scope {
-        match Template::parse(scope, claims, dialect.syntax()) {
+        match Template::parse(scope, table, claims, dialect.syntax()) {
             Ok(template) => draft.dataset.rows.scope = Some(template),
             Err(message) => problems.add(draft.place.key("scope"), message),
         }
+    }
+    let is_restricted = draft.settings.scope.is_some() || draft.settings.scope_via.is_some();
+    if is_restricted && draft.dataset.columns.values().any(|column| matches!(column.field, Field::Derived(_))) {
+        let note =
+            "the database may work this view's expressions out for hidden rows too, so see that they cannot fail";
+        problems.note(&draft.place, note);
     }
     if let Some(require) = &draft.settings.require {
         draft.dataset.require = claims.requirement(require, &draft.place.key("require"), problems);

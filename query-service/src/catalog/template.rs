@@ -2,7 +2,9 @@
 //!
 //! A template is one expression that stays inside the parentheses put around it, and has no parameters but claims.
 
+use super::tokens::{Token, tokenize};
 use crate::claims::{ClaimId, DeclaredClaims};
+use crate::schema::{Affinity, Storage, Table};
 use crate::settings::ClaimType;
 use crate::sql::Syntax;
 
@@ -16,150 +18,136 @@ pub(crate) enum Piece {
     Identifier(String),
     /// `{{self}}`.
     Table,
-    Claim {
-        id: ClaimId,
-        ty: ClaimType,
-        /// It is all that stands in an `IN (…)`, so an empty list can be written as an empty set.
-        fills_list: bool,
+    Claim(ClaimUse),
+    /// Comes before an `IN` whose list holds a string claim: as an entry if `direct`, or else somewhere inside one.
+    ExactMembership {
+        direct: bool,
     },
-    /// Comes before an `IN` whose list holds a string claim.
-    ExactMembership,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Token<'a> {
-    Space,
-    Word(&'a str),
-    Quoted(&'a str),
-    Placeholder(&'a str),
-    Other(&'a str),
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ClaimUse {
+    pub(crate) id: ClaimId,
+    pub(crate) ty: ClaimType,
+    /// It is all that stands in an `IN (…)`, so an empty list can be written as an empty set.
+    pub(crate) fills_list: bool,
+    /// It is compared with a column of the table that turns text into a number where it can.
+    pub(crate) meets_numeric_column: bool,
+}
+
+struct Parser<'a> {
+    /// Each with whether a space came before it. Looking before the first wraps round, and finds nothing.
+    tokens: Vec<(Token<'a>, bool)>,
+    /// The positions of the parentheses that are open.
+    open: Vec<usize>,
+    /// Where each `ExactMembership` goes.
+    exact: Vec<(usize, bool)>,
+    claims: &'a DeclaredClaims,
+    table: &'a Table,
 }
 
 impl Template {
-    pub(super) fn parse(sql: &str, claims: &DeclaredClaims, syntax: Syntax) -> Result<Self, String> {
-        let tokens = tokenize(sql, syntax)?;
-        let solid: Vec<_> = (0..tokens.len()).filter(|position| tokens[*position] != Token::Space).collect();
-        if solid.is_empty() {
+    pub(super) fn parse(sql: &str, table: &Table, claims: &DeclaredClaims, syntax: Syntax) -> Result<Self, String> {
+        let all = tokenize(sql, syntax)?;
+        let solid = all.iter().enumerate().filter(|(_, token)| **token != Token::Space);
+        let tokens: Vec<_> =
+            solid.map(|(index, token)| (*token, index > 0 && all[index - 1] == Token::Space)).collect();
+        if tokens.is_empty() {
             return Err("the SQL is empty".to_owned());
         }
-        let token = |index: usize| solid.get(index).map(|position| tokens[*position]);
-        let is_word = |index: usize, word: &str| matches!(token(index), Some(Token::Word(found)) if found.eq_ignore_ascii_case(word));
-
-        let mut pieces = Vec::new();
-        let mut first_piece_of = Vec::new();
-        // For each open parenthesis that starts an IN's list, where its `IN` or `NOT IN` begins.
-        let mut open: Vec<Option<usize>> = Vec::new();
-        let mut exact = Vec::new();
-        for (index, position) in solid.iter().copied().enumerate() {
-            let before = |steps: usize| index.wrapping_sub(steps);
-            first_piece_of.push(pieces.len());
-            if index > 0 && tokens[position - 1] == Token::Space {
-                pieces.push(Piece::Sql(" ".to_owned()));
-            }
-            match tokens[position] {
-                Token::Other("(") => {
-                    let starts_list = is_word(before(1), "in") && !is_word(index + 1, "select");
-                    open.push(starts_list.then(|| before(if is_word(before(2), "not") { 2 } else { 1 })));
-                }
-                Token::Other(")") => drop(open.pop().ok_or("a \")\" has no \"(\"")?),
-                _ => {}
-            }
-            pieces.push(match tokens[position] {
-                Token::Space => continue,
-                Token::Word(text) | Token::Other(text) => Piece::Sql(text.to_owned()),
-                Token::Quoted(name) => Piece::Identifier(name.replace("\"\"", "\"")),
-                Token::Placeholder("self") => Piece::Table,
-                Token::Placeholder(name) => {
-                    let (id, claim) = claims.find(name)?;
-                    let list = open.last().copied().flatten();
-                    if claim.list && list.is_none() && token(before(1)) != Some(Token::Other("[")) {
-                        return Err(format!("{name} is a list, so write it as IN ({{{{{name}}}}})"));
-                    }
-                    if claim.ty == ClaimType::String {
-                        exact.extend(open.iter().flatten().map(|start| first_piece_of[*start]));
-                    }
-                    let is_alone =
-                        (token(before(1)), token(index + 1)) == (Some(Token::Other("(")), Some(Token::Other(")")));
-                    Piece::Claim { id, ty: claim.ty, fills_list: list.is_some() && is_alone }
-                }
-            });
-        }
-        if !open.is_empty() {
+        let mut parser = Parser { tokens, open: Vec::new(), exact: Vec::new(), claims, table };
+        let parsed = (0..parser.tokens.len()).map(|at| parser.piece(at)).collect::<Result<Vec<_>, _>>()?;
+        if !parser.open.is_empty() {
             return Err("a \"(\" has no \")\"".to_owned());
         }
-        exact.sort_unstable();
-        exact.dedup();
-        for position in exact.into_iter().rev() {
-            pieces.insert(position, Piece::ExactMembership);
+        let mut pieces = Vec::new();
+        for (at, piece) in parsed.into_iter().enumerate() {
+            let direct = parser.exact.iter().filter(|(before, _)| *before == at).map(|(_, direct)| *direct).max();
+            pieces.extend(direct.map(|direct| Piece::ExactMembership { direct }));
+            pieces.extend((at > 0 && parser.tokens[at].1).then(|| Piece::Sql(" ".to_owned())));
+            pieces.push(piece);
         }
         Ok(Self(pieces))
     }
 
     pub(crate) fn claims(&self) -> impl Iterator<Item = ClaimId> {
         self.0.iter().filter_map(|piece| match piece {
-            Piece::Claim { id, .. } => Some(*id),
+            Piece::Claim(claim) => Some(claim.id),
             _ => None,
         })
     }
 }
 
-/// Comments become spaces.
-fn tokenize(mut rest: &str, syntax: Syntax) -> Result<Vec<Token<'_>>, String> {
-    let mut tokens = Vec::new();
-    while let Some(first) = rest.chars().next() {
-        let through = |start: usize, end: &str| {
-            let found = rest[start..].find(end).map(|position| start + position + end.len());
-            found.ok_or_else(|| format!("a {} is never closed", &rest[..start]))
-        };
-        let is_word = |character: char| character.is_alphanumeric() || matches!(character, '_' | '$');
-        let (length, token) = match first {
-            _ if first.is_whitespace() => (first.len_utf8(), Token::Space),
-            _ if rest.starts_with("--") => (rest.find('\n').unwrap_or(rest.len()), Token::Space),
-            _ if rest.starts_with("/*") => (through(2, "*/")?, Token::Space),
-            _ if rest.starts_with("{{") => {
-                let length = through(2, "}}")?;
-                (length, Token::Placeholder(rest[2..length - 2].trim()))
-            }
-            ';' => return Err("the SQL must be one expression, with no \";\"".to_owned()),
-            _ if syntax.parameter_marks.contains(first) => {
-                return Err(format!("\"{first}\" starts a parameter; use a {{{{claim}}}} instead"));
-            }
-            '\'' | '"' | '`' => {
-                let escapes = first == '\'' && matches!(tokens.last(), Some(Token::Word("e" | "E")));
-                let length = quoted_length(rest, first, escapes).ok_or_else(|| format!("a {first} is never closed"))?;
-                let inside = &rest[1..length - 1];
-                if holds_placeholder(inside) {
-                    return Err("a {{claim}} is a bound value, so it takes no quotes around it".to_owned());
-                }
-                (length, if first == '"' { Token::Quoted(inside) } else { Token::Other(&rest[..length]) })
-            }
-            '[' if syntax.brackets_quote => through(1, "]").map(|length| (length, Token::Other(&rest[..length])))?,
-            _ if is_word(first) => {
-                let length = rest.find(|character| !is_word(character)).unwrap_or(rest.len());
-                (length, Token::Word(&rest[..length]))
-            }
-            _ => (first.len_utf8(), Token::Other(&rest[..first.len_utf8()])),
-        };
-        tokens.push(token);
-        rest = &rest[length..];
-    }
-    Ok(tokens)
-}
-
-fn holds_placeholder(text: &str) -> bool {
-    let is_name = |name: &str| name.trim().starts_with(char::is_alphabetic) && !name.contains([',', '{']);
-    text.split("{{").skip(1).any(|after| after.split_once("}}").is_some_and(|(name, _)| is_name(name)))
-}
-
-/// The length of the quoted text at the start of `text`, with its quotes. A doubled quote stands for one.
-fn quoted_length(text: &str, quote: char, backslash_escapes: bool) -> Option<usize> {
-    let mut characters = text.char_indices().skip(1).peekable();
-    while let Some((position, character)) = characters.next() {
-        if character == '\\' && backslash_escapes {
-            characters.next();
-        } else if character == quote && characters.next_if(|(_, next)| *next == quote).is_none() {
-            return Some(position + 1);
+impl Parser<'_> {
+    fn piece(&mut self, at: usize) -> Result<Piece, String> {
+        match self.tokens[at].0 {
+            Token::Other("(") => self.open.push(at),
+            Token::Other(")") => _ = self.open.pop().ok_or("a \")\" has no \"(\"")?,
+            _ => {}
         }
+        Ok(match self.tokens[at].0 {
+            Token::Space => Piece::Sql(" ".to_owned()),
+            Token::Word(text) | Token::Other(text) => Piece::Sql(text.to_owned()),
+            Token::Quoted(name) => Piece::Identifier(name.replace("\"\"", "\"")),
+            Token::Placeholder("self") => Piece::Table,
+            Token::Placeholder(name) => Piece::Claim(self.claim(name, at)?),
+        })
     }
-    None
+
+    fn claim(&mut self, name: &str, at: usize) -> Result<ClaimUse, String> {
+        let (id, claim) = self.claims.find(name)?;
+        let before = at.wrapping_sub(1);
+        // The IN whose list or subquery this claim is a value of, not just a part of the subquery's own conditions.
+        let gives_value = |open: usize| !self.is(open + 1, &["select"]) || self.is(before, &["select"]);
+        let membership = |open: &usize| self.membership(*open).filter(|_| gives_value(*open));
+        let list = self.open.last().and_then(membership);
+        let is_entry =
+            list.is_some() && self.is(before, &["(", ",", "select"]) && self.is(at + 1, &[")", ",", "union"]);
+        if claim.list && !is_entry && !self.is(before, &["["]) {
+            return Err(format!("{name} is a list, so write it as IN ({{{{{name}}}}})"));
+        }
+        if claim.ty == ClaimType::String {
+            let enclosing: Vec<_> = self.open.iter().filter_map(membership).collect();
+            self.exact.extend(enclosing.into_iter().map(|start| (start, is_entry && list == Some(start))));
+        }
+        let other_side =
+            list.filter(|_| is_entry).map(|start| start.wrapping_sub(1)).or_else(|| self.compared_with(at));
+        Ok(ClaimUse {
+            id,
+            ty: claim.ty,
+            fills_list: is_entry && self.is(before, &["("]) && self.is(at + 1, &[")"]),
+            meets_numeric_column: other_side.is_some_and(|name| self.is_numeric_column(name)),
+        })
+    }
+
+    fn is(&self, at: usize, any_of: &[&str]) -> bool {
+        matches!(self.tokens.get(at), Some((Token::Word(text) | Token::Other(text), _))
+            if any_of.iter().any(|wanted| text.eq_ignore_ascii_case(wanted)))
+    }
+
+    /// Where the `IN` or `NOT IN` begins that this parenthesis belongs to.
+    fn membership(&self, open: usize) -> Option<usize> {
+        let (keyword, negation) = (open.wrapping_sub(1), open.wrapping_sub(2));
+        self.is(keyword, &["in"]).then(|| if self.is(negation, &["not"]) { negation } else { keyword })
+    }
+
+    /// The last token of the name on the other side of an `=` or an `IS`.
+    fn compared_with(&self, at: usize) -> Option<usize> {
+        let is_equals = |at: &usize| self.is(*at, &["=", "is"]);
+        let left = (0..at).rev().find(|at| !is_equals(at)).filter(|name| name + 1 < at);
+        let right = (at + 1..).find(|at| !is_equals(at)).filter(|name| *name > at + 1);
+        left.or(right.map(|name| if self.is(name + 1, &["."]) { name + 2 } else { name }))
+    }
+
+    fn is_numeric_column(&self, at: usize) -> bool {
+        let Some((Token::Word(name) | Token::Quoted(name), _)) = self.tokens.get(at) else { return false };
+        let is_own = match self.is(at.wrapping_sub(1), &["."]) {
+            true => matches!(self.tokens.get(at.wrapping_sub(2)), Some((Token::Placeholder("self"), _))),
+            false => !self.open.iter().any(|open| self.is(open + 1, &["select"])),
+        };
+        let column = self.table.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+        is_own
+            && column
+                .is_some_and(|column| matches!(column.storage, Storage::Integer | Storage::Loose(Affinity::Numeric, _)))
+    }
 }

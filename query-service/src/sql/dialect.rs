@@ -4,6 +4,7 @@
 //! function call, so that any form may stand inside any other.
 
 use super::writer::Writer;
+use crate::catalog::Column;
 use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
 use crate::schema::Storage;
@@ -30,11 +31,11 @@ pub(crate) trait Dialect: Send + Sync {
     /// What stands for a missing optional claim.
     fn null(&self, ty: ClaimType) -> &'static str;
 
-    /// The form that makes a string claim compare exactly, whatever the column's collation.
-    fn exact_text(&self) -> &'static str;
+    /// The form that makes a string claim compare exactly, whatever the column's collation or type.
+    fn exact_text(&self, claim: &str, meets_numeric_column: bool) -> &'static str;
 
-    /// What goes before an `IN` whose list holds such a claim.
-    fn exact_membership(&self) -> &'static str;
+    /// What goes before an `IN` whose list holds such a claim, as an entry if `direct`.
+    fn exact_membership(&self, direct: bool) -> &'static str;
 
     /// What ends a subquery so that nothing outside is merged with it or pushed into it.
     fn fence(&self) -> &'static str;
@@ -46,6 +47,21 @@ pub(crate) trait Dialect: Send + Sync {
     ///
     /// It never fails: a value that is not of the type is null.
     fn reading(&self, storage: &Storage, ty: Type) -> Option<&'static str>;
+
+    /// The form that selects a stored value from its table.
+    fn selecting(&self, _storage: &Storage) -> &'static str {
+        "@0"
+    }
+
+    /// The form that keeps text that is made from columns from taking on their collation.
+    fn made_text(&self, _text: &Expr<'_>) -> &'static str {
+        "@0"
+    }
+
+    /// Writes a literal to compare with a reading, which may be of `column`.
+    fn write_literal(&self, sql: &mut Writer<'_>, value: &Value, _column: Option<&Column>) {
+        sql.put(value);
+    }
 
     /// How a computed column of this type is held, and the form that makes it so.
     fn computed(&self, ty: Type) -> (Storage, &'static str);
@@ -64,7 +80,7 @@ pub(crate) trait Dialect: Send + Sync {
     /// The form of an operation whose result has the type `ty`. A date's unit follows the arguments.
     fn operation(&self, operation: Operation, ty: Type) -> &'static str;
 
-    /// What follows an operand of `lower` or `upper`, and their result, for the mapping to go beyond ASCII.
+    /// Writes the form of `lower` or `upper` so that the mapping goes beyond ASCII.
     fn write_case_mapping(&self, sql: &mut Writer<'_>, form: &'static str, text: &Expr<'_>) {
         sql.fill(form, &[text]);
     }

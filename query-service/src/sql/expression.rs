@@ -30,6 +30,15 @@ impl Sql for Cell<'_> {
 
 impl Sql for Expr<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
+        let is_made_text =
+            self.ty == Type::Text && matches!(self.node, Node::Apply(..) | Node::Coalesce(_) | Node::Cases(..));
+        let form = if is_made_text { sql.dialect.made_text(self) } else { "@0" };
+        sql.fill(form, &[&With(|sql| self.write_node(sql))]);
+    }
+}
+
+impl Expr<'_> {
+    fn write_node(&self, sql: &mut Writer<'_>) {
         match &self.node {
             Node::Cell(cell) => cell.write(sql),
             Node::Earlier(slot, _) => slot.write(sql),
@@ -94,7 +103,9 @@ impl Sql for Predicate<'_> {
                 let indexed =
                     matches!(subject.node, Node::Cell(cell) if sql.dialect.write_indexed_test(sql, cell, test));
                 if !indexed {
-                    write_test(sql, subject, test, |sql, value| value.write(sql));
+                    write_test(sql, subject, test, |sql, value| {
+                        sql.dialect.write_literal(sql, value, subject.column())
+                    });
                 }
             }
         }

@@ -2,7 +2,8 @@
 
 use super::dialect::{Dialect, Syntax, standard_reduction};
 use super::expression::write_test;
-use super::writer::{Identifier, Sql, Writer};
+use super::writer::{Identifier, Sql, With, Writer};
+use crate::catalog::Column;
 use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
 use crate::schema::Storage;
 use crate::settings::ClaimType;
@@ -24,7 +25,7 @@ macro_rules! on_calendar {
 // A cast from text fails on a bad value, and before version 16 only jsonpath can test a date without failing.
 macro_rules! spells_a_date {
     () => {
-        "@0::text COLLATE \"C\" ~ '^(?!0000)[0-9]{4}-[0-9]{2}-[0-9]{2}([T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,9})?)?\
+        "@0::text COLLATE \"C\" ~ '^(?!0000)[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])([T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,9})?)?\
          ( ?(Z|[+-](0[0-9]|1[0-5])(:?[0-5][0-9])?))?)?$' \
          AND jsonb_path_exists(to_jsonb(left(@0::text, 10)), '$.datetime(\"YYYY-MM-DD\")', '{}', true)"
     };
@@ -79,12 +80,17 @@ impl Dialect for Postgres {
 
     /// The default collation is always exact. Naming it costs the index of a column that has another, so it is named
     /// only where it may matter. `citext` needs nothing: against `text` it compares as `text`.
-    fn exact_text(&self) -> &'static str {
+    fn exact_text(&self, _claim: &str, _meets_numeric_column: bool) -> &'static str {
         if self.has_inexact_collations { "(@0 COLLATE \"default\")" } else { "@0" }
     }
 
-    fn exact_membership(&self) -> &'static str {
-        ""
+    /// A list takes on the type of `char(n)`, which ignores spaces at the end.
+    fn exact_membership(&self, direct: bool) -> &'static str {
+        match (direct, self.has_inexact_collations) {
+            (true, true) => "::text COLLATE \"default\" ",
+            (true, false) => "::text ",
+            (false, _) => "",
+        }
     }
 
     fn fence(&self) -> &'static str {
@@ -99,6 +105,7 @@ impl Dialect for Postgres {
         use Storage::*;
         Some(match (storage, ty) {
             (Text | CaselessText(_), Type::Text) | (Integer, Type::Integer) | (Boolean, Type::Boolean) => "@0",
+            (Address, Type::Text) => "abbrev(@0)",
             (_, Type::Text) => "@0::text",
 
             (Decimal, Type::Decimal) | (Double, Type::Float) => when!(finite!(), "@0"),
@@ -133,6 +140,14 @@ impl Dialect for Postgres {
             (Text | PaddedText, Type::LocalDateTime) => when!(spells_a_date!(), "@0::text::timestamp"),
             _ => return None,
         })
+    }
+
+    /// Against plain text, a `citext` group key would compare exactly, and before its groups are formed.
+    fn write_literal(&self, sql: &mut Writer<'_>, value: &Value, column: Option<&Column>) {
+        match column.map(|column| &column.storage) {
+            Some(storage @ Storage::CaselessText(named)) if named.name.is_some() => as_stored(sql, value, storage),
+            _ => value.write(sql),
+        }
     }
 
     fn computed(&self, ty: Type) -> (Storage, &'static str) {
@@ -173,8 +188,13 @@ impl Dialect for Postgres {
             }
             _ => return false,
         };
+        // A domain over an enum has no operators until it is cast to the enum.
+        let subject = With(|sql| match storage {
+            Storage::Enum(named) => _ = sql.put(cell.slot).put("::").list("", &named.name),
+            _ => cell.slot.write(sql),
+        });
         let test_stored =
-            |sql: &mut Writer<'_>| write_test(sql, cell.slot, test, |sql, value| as_stored(sql, value, storage));
+            |sql: &mut Writer<'_>| write_test(sql, &subject, test, |sql, value| as_stored(sql, value, storage));
         match readable.filter(|_| !test.is_lookup()) {
             None => test_stored(sql),
             Some(readable) => {
@@ -207,7 +227,8 @@ impl Dialect for Postgres {
             (Operation::Multiply, Type::Integer) => "(@0::int8 * @1)",
             (Operation::Multiply, _) => "(@0 * @1)",
             (Operation::Divide, Type::Float) => "(@0 / nullif(@1, 0))",
-            (Operation::Divide, _) => "(@0::numeric / nullif(@1, 0))",
+            // A quotient keeps its operands' decimal places. Without these, a large one would have none.
+            (Operation::Divide, _) => "((@0 + 0.00000000000000000000) / nullif(@1, 0))",
             (Operation::Abs, Type::Integer) => "abs(@0::int8)",
             (Operation::Abs, _) => "abs(@0)",
             // A double would round halves to even, and its direct cast keeps only 15 digits.

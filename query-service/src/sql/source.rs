@@ -134,7 +134,10 @@ impl Sql for Raw<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
         let Self(column, table) = *self;
         match &column.field {
-            Field::Stored(name) | Field::Derived(name) => sql.put(table).put(".").put(Identifier(name)),
+            Field::Stored(name) | Field::Derived(name) => {
+                let qualified = With(|sql| _ = sql.put(table).put(".").put(Identifier(name)));
+                sql.fill(sql.dialect.selecting(&column.storage), &[&qualified])
+            }
             Field::Computed(template) => sql.put(Computed(template, column.ty, table)),
         };
     }

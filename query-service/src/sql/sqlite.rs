@@ -34,12 +34,20 @@ impl Dialect for Sqlite {
         "NULL"
     }
 
-    fn exact_text(&self) -> &'static str {
-        "(@0 COLLATE BINARY)"
+    /// A numeric column would take "007" as 7. It cannot hold such text, so a blob, which equals no cell, stands in.
+    fn exact_text(&self, claim: &str, meets_numeric_column: bool) -> &'static str {
+        let is_plain_integer = claim.parse::<i64>().is_ok_and(|number| number.to_string() == claim);
+        let looks_numeric =
+            claim.trim().parse::<f64>().is_ok() && claim.contains(|character: char| character.is_ascii_digit());
+        if meets_numeric_column && looks_numeric && !is_plain_integer {
+            "CAST(@0 AS BLOB)"
+        } else {
+            "(@0 COLLATE BINARY)"
+        }
     }
 
     /// `x IN (…)` compares by the collation of `x` alone: <https://sqlite.org/datatype3.html#collation>.
-    fn exact_membership(&self) -> &'static str {
+    fn exact_membership(&self, _direct: bool) -> &'static str {
         " COLLATE BINARY "
     }
 
@@ -66,6 +74,20 @@ impl Dialect for Sqlite {
             (_, Type::Instant) => "cortex_instant(@0)",
             (_, Type::LocalDateTime) => "cortex_local(@0)",
         })
+    }
+
+    fn selecting(&self, storage: &Storage) -> &'static str {
+        if matches!(storage, Storage::Loose(_, Collation::Unknown)) { "(@0 COLLATE BINARY)" } else { "@0" }
+    }
+
+    /// A reading names its collation, and SQLite applies a named one to the whole expression around it.
+    fn made_text(&self, text: &Expr<'_>) -> &'static str {
+        let mut names_one = false;
+        text.walk(&mut |inner| {
+            let storage = inner.column().map(|column| &column.storage);
+            names_one |= matches!(storage, Some(Storage::Loose(_, Collation::NoCase | Collation::RightTrim)));
+        });
+        if names_one { "(@0 COLLATE BINARY)" } else { "@0" }
     }
 
     /// The operator's arithmetic is in doubles. PostgreSQL too keeps 15 digits as it turns one into a decimal.

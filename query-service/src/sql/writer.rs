@@ -5,11 +5,10 @@
 use std::fmt::Write;
 
 use super::Dialect;
-use crate::catalog::{Piece, Template};
+use crate::catalog::{ClaimUse, Piece, Template};
 use crate::claims::Claims;
 use crate::expr::Slot;
 use crate::schema::TableName;
-use crate::settings::ClaimType;
 use crate::value::Value;
 
 #[derive(Debug, Default)]
@@ -91,23 +90,24 @@ impl<'a> Writer<'a> {
                 Piece::Sql(text) => self.statement.text.push_str(text),
                 Piece::Identifier(name) => Identifier(name).write(self),
                 Piece::Table => table.write(self),
-                Piece::ExactMembership => self.dialect.exact_membership().write(self),
-                Piece::Claim { id, ty, fills_list } => {
-                    self.claim(self.claims.and_then(|all| all.get(*id)), *ty, *fills_list)
-                }
+                Piece::ExactMembership { direct } => self.dialect.exact_membership(*direct).write(self),
+                Piece::Claim(claim) => self.claim(*claim),
             }
         }
         self.put(")")
     }
 
-    fn claim(&mut self, values: Option<&[Value]>, ty: ClaimType, fills_list: bool) {
-        let null = self.dialect.null(ty);
-        let form = if ty == ClaimType::String { self.dialect.exact_text() } else { "@0" };
-        match values {
+    fn claim(&mut self, claim: ClaimUse) {
+        let null = self.dialect.null(claim.ty);
+        let entry = |sql: &mut Writer<'_>, value: &Value| match value {
+            Value::Text(text) => _ = sql.fill(sql.dialect.exact_text(text, claim.meets_numeric_column), &[value]),
+            _ => value.write(sql),
+        };
+        match self.claims.and_then(|all| all.get(claim.id)) {
             // An empty set, unlike a null, also makes NOT IN hold.
-            Some([]) if fills_list => self.fill("SELECT @0 WHERE 1 = 0", &[&null]),
+            Some([]) if claim.fills_list => self.fill("SELECT @0 WHERE 1 = 0", &[&null]),
             None | Some([]) => self.put(null),
-            Some(values) => self.list(", ", values.iter().map(|value| With(move |sql| _ = sql.fill(form, &[value])))),
+            Some(values) => self.list(", ", values.iter().map(|value| With(move |sql| entry(sql, value)))),
         };
     }
 }

@@ -156,7 +156,8 @@ fn column(row: &PgRow) -> Result<TableColumn, sqlx::Error> {
         (true, "date") => (Storage::Date, Ok(Type::Date)),
         (true, "timestamp") => (Storage::Timestamp, Ok(Type::Instant)),
         (true, "timestamptz") => (Storage::TimestampWithZone, Ok(Type::Instant)),
-        (true, "time" | "timetz" | "interval" | "name" | "char" | "inet" | "cidr" | "macaddr" | "macaddr8") => {
+        (true, "inet") => (Storage::Address, Ok(Type::Text)),
+        (true, "time" | "timetz" | "interval" | "name" | "char" | "cidr" | "macaddr" | "macaddr8") => {
             (Storage::Other, Ok(Type::Text))
         }
         (true, "bytea" | "bit" | "varbit") => left_out("binary"),

@@ -69,14 +69,13 @@ async fn read_columns(
             sql.fill(form, &[&table.name, &Identifier(&name)]);
             AssertSqlSafe(sql.finish().text)
         };
-        let mut storage = Storage::Loose(affinity(&declared), Collation::Binary);
+        let mut collation = Collation::Binary;
         if may_have_collations {
-            storage = match sqlx::query_scalar(about_column(COLLATION_PROBE)).fetch_one(&mut *connection).await {
-                Ok(4_i64) => Storage::Loose(affinity(&declared), Collation::NoCase),
-                Ok(3) => Storage::Loose(affinity(&declared), Collation::RightTrim),
-                Ok(_) => storage,
-                // The collation is the application's own. Only the reading can be compared then, as bytes.
-                Err(_) => Storage::Loose(Affinity::None, Collation::Binary),
+            collation = match sqlx::query_scalar(about_column(COLLATION_PROBE)).fetch_one(&mut *connection).await {
+                Ok(4_i64) => Collation::NoCase,
+                Ok(3) => Collation::RightTrim,
+                Ok(_) => Collation::Binary,
+                Err(_) => Collation::Unknown,
             };
         }
         let is_expression = is_view && {
@@ -87,7 +86,7 @@ async fn read_columns(
         table.columns.push(TableColumn {
             name,
             ty: language_type(&declared),
-            storage: if is_row_id { Storage::Integer } else { storage },
+            storage: if is_row_id { Storage::Integer } else { Storage::Loose(affinity(&declared), collation) },
             nullable: !(not_null || is_row_id),
             derived: generated || is_expression,
             granted: true,
