@@ -1,7 +1,7 @@
 //! `demo` and `query` as a newcomer meets them, and the examples in the docs.
 
 use reqwest::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{
     Database, Engine, Host, Reply, Server, assert_snapshot, command, default_claims, eventually, fixture, repository,
@@ -52,15 +52,39 @@ async fn the_demos_calls_work_and_its_users_get_different_rows() {
     for call in &calls {
         replies.push(call.send(&host, &call.path, call.body.as_deref()).await);
     }
-    assert_eq!(replies.iter().map(|reply| reply.status).collect::<Vec<_>>(), [200, 200, 200, 400, 200]);
+    assert_eq!(replies.iter().map(|reply| reply.status).collect::<Vec<_>>(), [200, 200, 200, 400, 200, 200, 200]);
     assert_eq!(calls[0].body, calls[1].body);
     assert_ne!(replies[0].column(), replies[1].column());
+    assert_eq!(replies[4].json()["output"]["number"], "SO-1042");
     let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
     assert!(
         readme.contains(&replies[0].json()["rows"][0].to_string()),
         "the README's answer is stale: {}",
         replies[0].text
     );
+    stop(host).await;
+}
+
+#[tokio::test]
+async fn the_demos_tools_keep_to_the_users_tenant() {
+    let (host, mut calls) = demo().await;
+    let (roaster, teahouse) = (calls[0].headers[1].clone(), calls[1].headers[1].clone());
+    let mut ask = async |user: &(String, String), path: &str, body: Value| {
+        calls[4].headers[1] = user.clone();
+        calls[4].send(&host, &format!("/api/cortex/{path}"), Some(&body.to_string())).await
+    };
+    let context = json!({ "agent": "support", "thread": "t1", "user": null });
+    let call = json!({ "input": { "number": "SO-1042", "amountCents": 100 }, "context": context });
+    assert_eq!(ask(&teahouse, "tools/findOrder", call.clone()).await.json(), json!({ "output": null }));
+    ask(&teahouse, "tools/refund", call.clone()).await.assert_refused(403, "Only finance");
+    assert_eq!(ask(&roaster, "tools/refund", call.clone()).await.status, 200);
+    assert_eq!(ask(&roaster, "tools/findOrder", call).await.json()["output"]["refundedCents"], 100);
+    assert_eq!(
+        ask(&roaster, "variables", context.clone()).await.json()["values"],
+        json!({ "userName": "guest", "mayRefund": true })
+    );
+    assert_eq!(ask(&roaster, "verify", json!({ "token": teahouse.1 })).await.json()["sub"], "teahouse-support");
+    assert_eq!(ask(&roaster, "events/approval_requested", context).await.status, 204);
     stop(host).await;
 }
 

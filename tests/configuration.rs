@@ -27,7 +27,7 @@ async fn each_of_these_alone_stops_the_start() {
         (jwt, "jwks_url = \"http://127.0.0.1:1/\"\nissuer = \"idp\"", "identity.audience: jwks_url needs it"),
         (jwt, "public_key_file = \"cortex.toml\"", "not an RSA, EC or Ed25519 public key"),
         (jwt, "hs256_secret = \"s\"\nheader = \"authorization\"", "the dataset key comes in this header"),
-        ("dataset_key = \"test-dataset-key\"", "", "gateway.dataset_key: this key is required"),
+        ("dataset_key = \"test-dataset-key\"", "", "gateway.dataset_key: set it to serve"),
         (
             "require = { roles = [\"owner\", \"payroll\"] }",
             "requires = { roles = [\"owner\"] }",
@@ -35,6 +35,13 @@ async fn each_of_these_alone_stops_the_start() {
         ),
         ("margin = { require", "margn = { require", "Did you mean 'margin'?"),
         ("\"doorCode\"", "\"doorcode\"", "Did you mean 'doorCode'?"),
+        ("dataset_key =", "server_key = ' '\ndataset_key =", "gateway.server_key: it must not be blank"),
+        ("\"jwt\"", "\"tool_service\"", "it needs a [[tool_services]] entry"),
+        (
+            "[identity]",
+            "[[tool_services]]\nendpoint = 'tools:1'\n[identity]",
+            "tool_services[0].endpoint: \"tools:1\" is not an address",
+        ),
         ("public = true", "public = false", "it does not say who sees its rows"),
         ("\"login = {{sub}}\"", "'\"logon\" <> {{sub}}'", "no such column: logon"),
         ("test.db", "absent.db", "there is no database file"),

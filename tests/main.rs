@@ -13,5 +13,6 @@ mod random_queries;
 mod relations;
 mod scopes;
 mod support;
+mod tools;
 mod traces;
 mod worker;

@@ -11,13 +11,16 @@ use crate::configuration::Configuration;
 pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
     let mut configuration = Configuration::load(config)?;
     let has_any = |sections: &[&str]| sections.iter().any(|section| configuration.document.has(section));
-    let (has_gateway, has_datasets) = (has_any(&["gateway", "identity"]), has_any(&["database", "claims", "datasets"]));
+    let (has_gateway, has_datasets) =
+        (has_any(&["gateway", "identity", "tool_services"]), has_any(&["database", "claims", "datasets"]));
 
-    if !has_gateway {
-        let note = "there is none, so this file is for `worker` and `query`, not for `serve`";
-        configuration.problems.note(&Place::section("gateway"), note);
-    } else if let Some(gateway) = configuration.gateway() {
-        gateway.check(&mut configuration.problems).await;
+    let gateway = has_gateway.then(|| configuration.gateway());
+    match &gateway {
+        Some(gateway) => gateway.check(&mut configuration.problems).await,
+        None => {
+            let note = "there is none, so this file is for `worker` and `query`, not for `serve`";
+            configuration.problems.note(&Place::section("gateway"), note);
+        }
     }
     let hop = configuration.hop();
     // The file is often checked before the workers are deployed, so their absence is no problem.
@@ -27,7 +30,7 @@ pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
         configuration.problems.note(&Place::section("query_service").key("endpoints"), failure.message());
     }
     let mut datasets = None;
-    if has_datasets || hop.endpoints.is_none() {
+    if has_datasets || (hop.endpoints.is_none() && gateway.is_none_or(|gateway| gateway.needs_workers())) {
         datasets = configuration.query_service().await.map(|service| service.dataset_count());
     }
 

@@ -8,7 +8,8 @@ use cortex_host_gateway::{Gateway, Workers};
 use cortex_host_query_service::QueryService;
 use serde::Deserialize;
 
-const SECTIONS: [&str; 7] = ["project", "gateway", "identity", "claims", "database", "query_service", "datasets"];
+const SECTIONS: [&str; 8] =
+    ["project", "gateway", "identity", "claims", "database", "query_service", "tool_services", "datasets"];
 
 pub(crate) struct Configuration {
     pub(crate) document: Document,
@@ -35,7 +36,7 @@ impl Configuration {
         self.document.section("query_service", &mut self.problems)
     }
 
-    pub(crate) fn gateway(&mut self) -> Option<Gateway> {
+    pub(crate) fn gateway(&mut self) -> Gateway {
         Gateway::configure(&self.document, &mut self.problems)
     }
 

@@ -30,7 +30,7 @@ enum Command {
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
         listen: String,
     },
-    /// Check a configuration against its database, and list every problem
+    /// Check a configuration against its database and tool services, and list every problem
     Check(ConfigFile),
     /// Run the gateway, with its own query service unless query_service.endpoints is set
     Serve(ConfigFile),

@@ -24,11 +24,12 @@ pub(crate) async fn serve(
     let gateway = configuration.gateway();
     let hop = configuration.hop();
     let workers = match hop.endpoints {
+        _ if !gateway.needs_workers() => None,
         Some(_) => configuration.remote_workers(&hop),
         None => configuration.query_service().await.map(|service| Workers::in_process(service.routes(None))),
     };
     configuration.log_notes();
-    let (gateway, workers) = configuration.accept(gateway.zip(workers))?;
+    let workers = configuration.accept(Some(workers))?;
 
     let address = listen.unwrap_or(gateway.listen_address());
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;

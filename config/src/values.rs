@@ -61,6 +61,11 @@ impl TryFrom<OneOrMany> for Keys {
 }
 
 impl Keys {
+    /// Fails if there is none, or if one is blank or could not be sent in a header.
+    pub fn new(keys: Vec<String>) -> Result<Self, &'static str> {
+        OneOrMany::try_from(Spelling::Many(keys))?.try_into()
+    }
+
     /// The key to send.
     pub fn first(&self) -> &str {
         &self.0.0[0]

@@ -1,9 +1,11 @@
 //! JSON as the caller wrote it. `serde_json::Value` would drop a repeated key and round a long number.
 
+use std::collections::HashSet;
 use std::fmt::{self, Write};
 
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 const MAX_QUOTED: usize = 100;
@@ -76,6 +78,26 @@ impl Json {
         }
     }
 
+    /// A key that some object inside has twice.
+    pub(crate) fn repeated_key(&self) -> Option<&str> {
+        match self {
+            Self::List(items) => items.iter().find_map(Self::repeated_key),
+            Self::Object(entries) => {
+                let mut seen = HashSet::new();
+                entries.iter().find_map(|(key, value)| if seen.insert(key) { value.repeated_key() } else { Some(key) })
+            }
+            _ => None,
+        }
+    }
+
+    /// The text of an object with these entries.
+    pub(crate) fn object_text<'j>(entries: impl Iterator<Item = &'j (String, Self)>) -> String {
+        let mut text = String::new();
+        // Writing to memory cannot fail.
+        let _ = write_object(&mut text, entries);
+        text
+    }
+
     /// What kind of value it is, for a message.
     pub(crate) fn described(&self) -> &'static str {
         match self {
@@ -87,6 +109,34 @@ impl Json {
             Self::Object(_) => "an object",
         }
     }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => out.write_str("null"),
+            Self::Boolean(truth) => truth.fmt(out),
+            Self::Number(number) => out.write_str(number),
+            Self::Text(text) => Value::from(text.as_str()).fmt(out),
+            Self::List(items) => {
+                out.write_char('[')?;
+                items
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(index, item)| write!(out, "{}{item}", if index == 0 { "" } else { "," }))?;
+                out.write_char(']')
+            }
+            Self::Object(entries) => write_object(out, entries.iter()),
+        }
+    }
+}
+
+fn write_object<'j>(out: &mut dyn Write, entries: impl Iterator<Item = &'j (String, Json)>) -> fmt::Result {
+    out.write_char('{')?;
+    for (index, (key, value)) in entries.enumerate() {
+        write!(out, "{}{}:{value}", if index == 0 { "" } else { "," }, Value::from(key.as_str()))?;
+    }
+    out.write_char('}')
 }
 
 /// A caller's text in quotes, cut short if it is long.

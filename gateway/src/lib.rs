@@ -8,7 +8,12 @@ mod identity;
 mod json;
 mod refusal;
 mod router;
+mod server;
+mod tools;
+mod transport;
 mod workers;
+
+use std::sync::Arc;
 
 use axum::serve::ListenerExt;
 use cortex_host_config::{Document, Keys, Place, Problems};
@@ -20,6 +25,8 @@ pub use self::datasets::DatasetCall;
 use self::datasets::{DatasetKey, Datasets};
 use self::identity::Identity;
 pub use self::refusal::Refusal;
+use self::server::Server;
+use self::tools::ToolServices;
 pub use self::workers::Workers;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
@@ -30,41 +37,68 @@ struct GatewaySettings {
     listen: Option<String>,
     dataset_key: Option<Keys>,
     dataset_key_header: Option<String>,
+    server_key: Option<Keys>,
+    reserved_names: Vec<String>,
 }
 
 /// A gateway whose configuration has been read.
 pub struct Gateway {
     listen: String,
-    key: DatasetKey,
-    identity: Identity,
+    dataset_key: Option<DatasetKey>,
+    server_key: Option<Keys>,
+    identity: Option<Arc<Identity>>,
+    tools: Arc<ToolServices>,
 }
 
 impl Gateway {
-    /// Reads `[gateway]` and `[identity]`. One that comes with problems must not serve.
-    pub fn configure(document: &Document, problems: &mut Problems) -> Option<Self> {
+    /// Reads `[gateway]`, `[identity]` and `[[tool_services]]`. One that comes with problems must not serve.
+    pub fn configure(document: &Document, problems: &mut Problems) -> Self {
         let place = |key| Place::section("gateway").key(key);
         let settings: GatewaySettings = document.section("gateway", problems);
-        let identity = Identity::new(document.section("identity", problems), document.directory(), problems);
         let listen = settings.listen.unwrap_or_else(|| DEFAULT_LISTEN.to_owned());
         if listen.rsplit_once(':').is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err()) {
             problems.add(place("listen"), format!("it must be a host and a port, like \"{DEFAULT_LISTEN}\""));
         }
-        if settings.dataset_key.is_none() {
-            problems.add(place("dataset_key"), "this key is required: it is what callers of /api/datasets must send");
+        let tools = Arc::new(ToolServices::configure(document, settings.reserved_names, problems));
+        let has_server_key = settings.server_key.is_some() || problems.is_unreadable(&place("server_key"));
+        match (settings.dataset_key.is_some(), has_server_key) {
+            (false, false) => {
+                problems.add(place("dataset_key"), "set it to serve /api/datasets, or server_key to serve /api/cortex")
+            }
+            (false, true) if document.has("datasets") => {
+                problems.note(&place("dataset_key"), "without it /api/datasets is not served")
+            }
+            (true, false) if !tools.is_empty() => {
+                problems.note(&place("server_key"), "without it /api/cortex is not served")
+            }
+            _ => {}
         }
+
+        let identity = (settings.dataset_key.is_some() || document.has("identity"))
+            .then(|| Identity::new(document.section("identity", problems), document.directory(), &tools, problems));
+        let identity = identity.flatten().map(Arc::new);
         let header =
             settings.dataset_key_header.and_then(|name| header_name(&name, place("dataset_key_header"), problems));
-        let identity = identity?;
-        if identity.header == header.as_ref().unwrap_or(&http::header::AUTHORIZATION) {
+        let key_header = header.as_ref().unwrap_or(&http::header::AUTHORIZATION);
+        if settings.dataset_key.is_some() && identity.as_ref().is_some_and(|identity| identity.header == key_header) {
             let message = "the dataset key comes in this header; move one of them, with gateway.dataset_key_header";
             problems.add(Place::section("identity").key("header"), message);
         }
-        Some(Self { listen, key: DatasetKey { keys: settings.dataset_key?, header }, identity })
+        let dataset_key = settings.dataset_key.map(|keys| DatasetKey { keys, header });
+        Self { listen, dataset_key, server_key: settings.server_key, identity, tools }
     }
 
-    /// Reports what only the network can tell: an identity provider whose keys cannot be fetched.
+    /// Reports what only the network can tell: the faults of the tool services and of the identity provider.
     pub async fn check(&self, problems: &mut Problems) {
-        self.identity.check(problems).await;
+        let a_service_resolves_users = self.tools.check(problems).await;
+        if let Some(identity) = &self.identity {
+            identity.check(a_service_resolves_users, problems).await;
+        }
+    }
+
+    /// Whether it serves datasets, and so has to be given [`Workers`].
+    pub fn needs_workers(&self) -> bool {
+        self.dataset_key.is_some()
     }
 
     /// The configured host and port.
@@ -76,10 +110,13 @@ impl Gateway {
     pub async fn serve(
         self,
         listener: TcpListener,
-        workers: Workers,
+        workers: Option<Workers>,
         stop: impl Future<Output = ()> + Send + 'static,
     ) -> std::io::Result<()> {
-        let router = router::router(Datasets { key: self.key, identity: self.identity, workers });
+        let datasets = self.dataset_key.zip(self.identity.clone()).zip(workers);
+        let datasets = datasets.map(|((key, identity), workers)| Datasets { key, identity, workers });
+        let server = self.server_key.map(|keys| Server { keys, tools: self.tools, identity: self.identity });
+        let router = router::router(datasets, server);
         // axum leaves Nagle's algorithm on, which delays small answers. Failing to turn it off harms nothing else.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         axum::serve(listener, router.into_make_service()).with_graceful_shutdown(stop).await

@@ -23,8 +23,27 @@ impl Refusal {
     }
 
     pub(crate) fn unavailable() -> Self {
-        let detail = "The service is unavailable. Try again shortly.".to_owned();
+        let detail = "The service is unavailable for now.".to_owned();
         Self { status: StatusCode::SERVICE_UNAVAILABLE, kind: "internal", detail }
+    }
+
+    /// The cause belongs in the log, never here.
+    pub(crate) fn internal() -> Self {
+        let detail = "Something went wrong inside the host.".to_owned();
+        Self { status: StatusCode::INTERNAL_SERVER_ERROR, kind: "internal", detail }
+    }
+
+    pub(crate) fn is_unavailable(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+    }
+
+    /// Whether it invites the caller to try the same again.
+    pub(crate) fn is_transient(&self) -> bool {
+        self.is_unavailable() || self.status == StatusCode::GATEWAY_TIMEOUT
+    }
+
+    pub(crate) fn adding(self, sentence: &str) -> Self {
+        Self { detail: format!("{} {sentence}", self.detail), ..self }
     }
 
     pub(crate) fn with_status(self, status: StatusCode) -> Self {
@@ -53,8 +72,7 @@ impl From<Status> for Refusal {
             Code::DeadlineExceeded => Self { status: StatusCode::GATEWAY_TIMEOUT, kind: "timeout", detail },
             _ => {
                 tracing::error!(?code, cause = detail, "a call failed");
-                let detail = "Something went wrong inside the host.".to_owned();
-                Self { status: StatusCode::INTERNAL_SERVER_ERROR, kind: "internal", detail }
+                Self::internal()
             }
         }
     }

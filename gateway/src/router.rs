@@ -5,32 +5,37 @@ use axum::extract::{MatchedPath, Request};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::get;
-use cortex_host_telemetry::continue_trace;
+use cortex_host_telemetry::CallersTrace;
 use http::StatusCode;
-use tracing::Instrument;
+use tracing::Span;
 use tracing::field::Empty;
 
 use crate::datasets::{self, Datasets};
 use crate::refusal::Refusal;
+use crate::server::{self, Server};
 
-pub(crate) fn router(datasets: Datasets) -> Router {
-    let workers = datasets.workers.clone();
-    let ready = async move || match workers.check_ready().await {
-        Ok(()) => Ok("ready\n"),
-        Err(failure) => {
+/// Longer ids are left out of spans.
+const MAX_TRACED_ID: usize = 128;
+
+/// Readiness does not count the tool services: one that is down must not take the gateway out of service.
+pub(crate) fn router(datasets: Option<Datasets>, server: Option<Server>) -> Router {
+    let workers = datasets.as_ref().map(|datasets| datasets.workers.clone());
+    let ready = async move || {
+        if let Some(workers) = workers
+            && let Err(failure) = workers.check_ready().await
+        {
             tracing::warn!(cause = failure.message(), "not ready");
-            Err(Refusal::unavailable())
+            return Err(Refusal::unavailable());
         }
+        Ok("ready\n")
     };
     let wrong_method =
         async || Refusal::invalid("This path does not take this method.").with_status(StatusCode::METHOD_NOT_ALLOWED);
-    let unknown_path = async || {
-        let detail = "There is no such path. Use GET /api/datasets/ or POST /api/datasets/{name}.";
-        Refusal::invalid(detail).with_status(StatusCode::NOT_FOUND)
-    };
-    datasets::routes(datasets)
-        // A layer wraps only the routes above it, which keeps the probes out of the request spans.
-        .route_layer(middleware::from_fn(trace))
+    let unknown_path = async || Refusal::invalid("This host has no such path.").with_status(StatusCode::NOT_FOUND);
+    let protocols = datasets.map(datasets::routes).into_iter().chain(server.map(server::routes));
+    protocols
+        .map(|routes| routes.route_layer(middleware::from_fn(trace)))
+        .fold(Router::new(), Router::merge)
         .route("/healthz", get("alive\n"))
         .route("/readyz", get(ready))
         .method_not_allowed_fallback(wrong_method)
@@ -50,11 +55,15 @@ async fn trace(route: MatchedPath, request: Request, next: Next) -> Response {
         cortex.thread_id = Empty,
         cortex.request_id = Empty,
     );
-    continue_trace(&span, request.headers());
-    let response = next.run(request).instrument(span.clone()).await;
+    let response = CallersTrace::of(request.headers()).continue_in(span.clone(), next.run(request)).await;
     span.record("http.response.status_code", i64::from(response.status().as_u16()));
     if response.status().is_server_error() {
         span.record("otel.status_code", "error");
     }
     response
+}
+
+/// Adds one of the caller's ids to the request's span.
+pub(crate) fn record_id(field: &str, id: Option<&str>) {
+    Span::current().record(field, id.filter(|id| (1..=MAX_TRACED_ID).contains(&id.len())));
 }

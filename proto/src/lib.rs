@@ -8,3 +8,12 @@ pub mod query {
         include!(concat!(env!("OUT_DIR"), "/cortex.query.v1.rs"));
     }
 }
+
+/// An application's tools.
+pub mod tool {
+    /// `cortex.tool.v1`.
+    #[allow(missing_docs, clippy::all, reason = "generated code")]
+    pub mod v1 {
+        include!(concat!(env!("OUT_DIR"), "/cortex.tool.v1.rs"));
+    }
+}

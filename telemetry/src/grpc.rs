@@ -10,7 +10,7 @@ use tower::Service;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
-use crate::propagation::{continue_trace, pass_trace_on};
+use crate::propagation::{CallersTrace, pass_trace_on};
 
 /// Wraps a gRPC client's transport: each call gets a client span, whose context goes with the request.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ where
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
         let span = rpc_span("client", request.uri().path());
         pass_trace_on(&span, request.headers_mut());
-        record_outcome(self.0.call(request), span)
+        record_outcome(self.0.call(request).instrument(span.clone()), span)
     }
 }
 
@@ -53,8 +53,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let span = rpc_span("server", request.uri().path());
-        continue_trace(&span, request.headers());
-        record_outcome(self.0.call(request), span)
+        record_outcome(CallersTrace::of(request.headers()).continue_in(span.clone(), self.0.call(request)), span)
     }
 }
 
@@ -82,7 +81,7 @@ fn record_outcome<Out, E>(
     span: Span,
 ) -> BoxFuture<Response<Out>, E> {
     Box::pin(async move {
-        let outcome = call.instrument(span.clone()).await;
+        let outcome = call.await;
         // A unary call that fails has no body, so its status comes with the headers.
         let code = outcome.as_ref().map_or(Code::Unavailable, |response| {
             response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()))

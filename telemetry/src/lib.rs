@@ -4,8 +4,10 @@
 
 mod grpc;
 mod propagation;
+#[cfg(feature = "export")]
 mod setup;
 
 pub use grpc::{TracedClient, TracedServer};
-pub use propagation::continue_trace;
+pub use propagation::CallersTrace;
+#[cfg(feature = "export")]
 pub use setup::Telemetry;

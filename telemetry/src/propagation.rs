@@ -1,27 +1,36 @@
 //! Carries a trace in `traceparent` and `tracestate` headers.
 
 use http::HeaderMap;
+use opentelemetry::context::FutureExt;
 use opentelemetry::{Context, global};
 use opentelemetry_http::{HeaderExtractor, HeaderInjector};
-use tracing::Span;
+use tracing::{Instrument, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-/// Makes `span` a child of the caller's span, if the headers name one. Call it before the span is first entered.
-pub fn continue_trace(span: &Span, headers: &HeaderMap) {
-    if span.is_disabled() {
-        return;
+/// The trace that a request's headers name, if any.
+pub struct CallersTrace(Context);
+
+impl CallersTrace {
+    /// Reads it from the headers.
+    pub fn of(headers: &HeaderMap) -> Self {
+        let headers = HeaderExtractor(headers);
+        Self(global::get_text_map_propagator(|propagator| propagator.extract_with_context(&Context::new(), &headers)))
     }
-    let headers = HeaderExtractor(headers);
-    let caller =
-        global::get_text_map_propagator(|propagator| propagator.extract_with_context(&Context::new(), &headers));
-    if let Err(error) = span.set_parent(caller) {
-        tracing::debug!(%error, "a span could not join its caller's trace");
+
+    /// Does `work` in `span`, as a child of the caller's span. The span must not have been entered yet.
+    ///
+    /// Where spans are off, the caller's trace still goes on to the next hop.
+    pub fn continue_in<F: Future>(self, span: Span, work: F) -> impl Future<Output = F::Output> {
+        if !span.is_disabled()
+            && let Err(error) = span.set_parent(self.0.clone())
+        {
+            tracing::debug!(%error, "a span could not join its caller's trace");
+        }
+        work.instrument(span).with_context(self.0)
     }
 }
 
 pub(crate) fn pass_trace_on(span: &Span, headers: &mut HeaderMap) {
-    if !span.is_disabled() {
-        let context = span.context();
-        global::get_text_map_propagator(|propagator| propagator.inject_context(&context, &mut HeaderInjector(headers)));
-    }
+    let context = if span.is_disabled() { Context::current() } else { span.context() };
+    global::get_text_map_propagator(|propagator| propagator.inject_context(&context, &mut HeaderInjector(headers)));
 }

@@ -21,7 +21,7 @@ impl Telemetry {
     pub fn start(service_name: &'static str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
         let provider = wants_traces().then(|| provider(service_name)).transpose()?;
         let spans = provider.as_ref().map(|provider| {
-            // Libraries' spans and events may quote what a caller sent.
+            // Events, and libraries' spans, may quote what a caller sent.
             let own_spans = filter_fn(|metadata| metadata.is_span() && metadata.target().starts_with("cortex_host"));
             tracing_opentelemetry::layer()
                 .with_tracer(provider.tracer("cortex-host"))
@@ -32,10 +32,12 @@ impl Telemetry {
                 .with_filter(own_spans)
         });
         let level = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-        // With no exporter this leaves spans disabled, so they cost nothing.
         let events = level.and(filter_fn(|metadata| metadata.is_event()));
         let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_filter(events);
-        tracing_subscriber::registry().with(spans).with(logs).try_init()?;
+        // With no exporter this disables spans altogether, so they cost nothing.
+        let is_exporting = provider.is_some();
+        let wanted = filter_fn(move |metadata| is_exporting || metadata.is_event());
+        tracing_subscriber::registry().with(spans).with(logs).with(wanted).try_init()?;
         global::set_text_map_propagator(TraceContextPropagator::new());
         Ok(Self(provider))
     }

@@ -72,7 +72,12 @@ impl Host {
 
     /// A gateway on a whole configuration of the test's own.
     pub(crate) fn serving(database: &Database, config: &str) -> Self {
-        Self::at(Server::start(&mut command(&["serve", "--config", &database.write("serve.toml", config)])))
+        Self::serving_with(database, config, &[])
+    }
+
+    pub(crate) fn serving_with(database: &Database, config: &str, env: &[(&str, &str)]) -> Self {
+        let file = database.write("serve.toml", config);
+        Self::at(Server::start(command(&["serve", "--config", &file]).envs(env.iter().copied())))
     }
 
     pub(crate) fn at(gateway: Server) -> Self {

@@ -1,5 +1,6 @@
 //! What the tests share. Each test starts its own processes, on loopback ports that the system picks.
 
+mod collector;
 mod database;
 mod host;
 mod process;
@@ -7,9 +8,10 @@ mod process;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub(crate) use self::collector::Collector;
 pub(crate) use self::database::{Database, Engine};
 pub(crate) use self::host::{GATEWAY, Host, Reply, SECRET, Topology, WORKER_KEY, default_claims, token};
-pub(crate) use self::process::{Outcome, Server, command, run};
+pub(crate) use self::process::{Outcome, Server, command, isolated, run};
 
 /// Only a hung test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);

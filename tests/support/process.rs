@@ -1,4 +1,4 @@
-//! The `cortex-host` binary as a child process.
+//! The `cortex-host` binary, and the tool services, as child processes.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};
@@ -6,10 +6,16 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use super::PATIENCE;
 
-/// The binary, deaf to the telemetry settings of whoever runs the tests.
 pub(crate) fn command(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cortex-host"));
-    command.args(arguments).env("NO_PROXY", "127.0.0.1").env_remove("RUST_LOG").stdin(Stdio::null());
+    let mut command = isolated(env!("CARGO_BIN_EXE_cortex-host"));
+    command.args(arguments);
+    command
+}
+
+/// A program that is deaf to the telemetry settings of whoever runs the tests.
+pub(crate) fn isolated(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env("NO_PROXY", "127.0.0.1").env_remove("RUST_LOG").stdin(Stdio::null());
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("OTEL_")) {
         command.env_remove(name);
     }

@@ -40,6 +40,8 @@ CREATE TABLE orders (
 CREATE INDEX orders_by_time ON orders (tenant_id, placed_at);
 CREATE INDEX orders_by_customer ON orders (customer_id);
 
+CREATE TABLE refunds (id INTEGER PRIMARY KEY, order_id INTEGER NOT NULL REFERENCES orders, cents INTEGER NOT NULL);
+
 CREATE TABLE order_lines (
     id INTEGER PRIMARY KEY,
     order_id INTEGER NOT NULL REFERENCES orders,

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection};
+use sqlx::{ConnectOptions, SqliteConnection};
 
 const SEED: u64 = 1042;
 const ORDERS: i64 = 4000;
@@ -56,7 +56,7 @@ const FINISH: &str = "
     UPDATE orders SET total = (SELECT round(sum(quantity * unit_price), 2) FROM order_lines WHERE order_id = orders.id);
     ANALYZE";
 
-pub(super) async fn create(file: &Path) -> Result<(), sqlx::Error> {
+pub(super) async fn create(file: &Path) -> Result<SqliteConnection, sqlx::Error> {
     let options =
         SqliteConnectOptions::new().filename(file).create_if_missing(true).synchronous(SqliteSynchronous::Off);
     let mut connection = options.disable_statement_logging().connect().await?;
@@ -73,7 +73,7 @@ pub(super) async fn create(file: &Path) -> Result<(), sqlx::Error> {
         sqlx::query(statement).bind(rows.to_string()).execute(&mut connection).await?;
     }
     sqlx::raw_sql(FINISH).execute(&mut connection).await?;
-    connection.close().await
+    Ok(connection)
 }
 
 fn customer(index: i64, opening: Timestamp, random: &mut Rng) -> Value {

@@ -17,20 +17,17 @@ use cortex_host_config::Keys;
 use cortex_host_proto::query::v1 as wire;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, StatusCode};
-use tracing::Span;
 
 pub use self::envelope::DatasetCall;
 use crate::body;
 use crate::identity::Identity;
 use crate::refusal::{Refusal, json_response};
+use crate::router::record_id;
 use crate::workers::Workers;
-
-/// Longer ids are left out of spans.
-const MAX_TRACED_ID: usize = 128;
 
 pub(crate) struct Datasets {
     pub(crate) key: DatasetKey,
-    pub(crate) identity: Identity,
+    pub(crate) identity: Arc<Identity>,
     pub(crate) workers: Workers,
 }
 
@@ -62,12 +59,11 @@ async fn query(
 ) -> Result<Response, Refusal> {
     datasets.key.check(&headers)?;
     let body = body::read(body, envelope::MAX_BODY_BYTES).await?;
-    let claims = datasets.identity.claims(&headers).await?;
     let Path(name) = name.map_err(|_| Refusal::invalid("The dataset's name in the path is not UTF-8."))?;
+    let claims = datasets.identity.claims(&headers, &name).await?;
     let call = DatasetCall::parse(&body)?;
-    for (field, key) in [("cortex.thread_id", "threadId"), ("cortex.request_id", "requestId")] {
-        Span::current().record(field, call.context(key).filter(|id| id.len() <= MAX_TRACED_ID));
-    }
+    record_id("cortex.thread_id", call.context("threadId"));
+    record_id("cortex.request_id", call.context("requestId"));
     let outcome = datasets.workers.client().run_query(call.request(&name, claims)?).await;
     Ok(json_response(call.answer(outcome.map(tonic::Response::into_inner))?))
 }

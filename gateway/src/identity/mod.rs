@@ -4,14 +4,17 @@ mod jwks;
 mod jwt;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use cortex_host_config::{Interval, OneOrMany, Place, Problems};
-use http::{HeaderMap, HeaderName};
+use http::header::AsHeaderName;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::jwt::Verifier;
 use crate::refusal::Refusal;
+use crate::tools::ToolServices;
 
 const DEFAULT_HEADER: &str = "X-End-User-Token";
 const MAX_TOKEN_BYTES: usize = 64 * 1024;
@@ -35,6 +38,7 @@ pub(crate) struct IdentitySettings {
 #[serde(rename_all = "snake_case")]
 enum ResolverName {
     Jwt,
+    ToolService,
     UnverifiedJwtSubject,
 }
 
@@ -47,73 +51,105 @@ pub(crate) struct Identity {
 
 enum Resolver {
     Jwt(Box<Verifier>),
+    ToolService(Arc<ToolServices>),
     UnverifiedSubject,
 }
 
 impl Identity {
-    pub(crate) fn new(settings: IdentitySettings, directory: &Path, problems: &mut Problems) -> Option<Self> {
+    pub(crate) fn new(
+        settings: IdentitySettings,
+        directory: &Path,
+        tools: &Arc<ToolServices>,
+        problems: &mut Problems,
+    ) -> Option<Self> {
         let header =
             crate::header_name(settings.header.as_deref().unwrap_or(DEFAULT_HEADER), place("header"), problems);
         let resolver = match settings.resolver {
             Some(ResolverName::Jwt) => Resolver::Jwt(Box::new(Verifier::new(&settings, directory, problems)?)),
+            Some(ResolverName::ToolService) => {
+                if tools.is_empty() {
+                    problems.add(place("resolver"), "it needs a [[tool_services]] entry that resolves users");
+                }
+                Resolver::ToolService(Arc::clone(tools))
+            }
             Some(ResolverName::UnverifiedJwtSubject) => {
                 tracing::warn!("tokens are not verified, so whoever holds the dataset key can act as any user");
                 Resolver::UnverifiedSubject
             }
             None => {
-                problems.add(place("resolver"), "say how users are identified: \"jwt\" or \"unverified_jwt_subject\"");
+                problems.add(
+                    place("resolver"),
+                    "say how users are identified: \"jwt\", \"tool_service\" or \"unverified_jwt_subject\"",
+                );
                 return None;
             }
         };
         Some(Self { header: header?, prefix: settings.prefix, allow_anonymous: settings.allow_anonymous, resolver })
     }
 
-    /// Reports a key set that cannot be fetched.
-    pub(crate) async fn check(&self, problems: &mut Problems) {
-        if let Resolver::Jwt(verifier) = &self.resolver
-            && let Err(cause) = verifier.check().await
-        {
-            problems.add(place("jwks_url"), cause);
+    /// Reports a key set that cannot be fetched, and a resolver that no tool service provides.
+    pub(crate) async fn check(&self, a_service_resolves_users: Option<bool>, problems: &mut Problems) {
+        match &self.resolver {
+            Resolver::Jwt(verifier) => {
+                verifier.check().await.unwrap_or_else(|cause| problems.add(place("jwks_url"), cause))
+            }
+            Resolver::ToolService(_) if a_service_resolves_users == Some(false) => {
+                problems.add(place("resolver"), "no tool service says that it resolves users");
+            }
+            Resolver::ToolService(_) | Resolver::UnverifiedSubject => {}
         }
     }
 
-    /// The user's claims as JSON, or nothing for an anonymous call.
-    pub(crate) async fn claims(&self, headers: &HeaderMap) -> Result<String, Refusal> {
-        let Some(token) = self.token(headers)? else {
-            return match self.allow_anonymous {
-                true => Ok(String::new()),
-                false => {
-                    Err(Refusal::forbidden(format!("The call has no end-user token in the header {}.", self.header)))
-                }
-            };
+    /// The claims, as JSON, of the user who asks for `dataset`. An anonymous call has none.
+    pub(crate) async fn claims(&self, headers: &HeaderMap, dataset: &str) -> Result<String, Refusal> {
+        match sole_token(headers, &self.header)? {
+            Some(token) => self.resolve(token, dataset).await,
+            None if self.allow_anonymous => Ok(String::new()),
+            None => Err(Refusal::forbidden(format!("The call has no end-user token in the header {}.", self.header))),
+        }
+    }
+
+    /// The token's claims, if the resolver vouches for them.
+    pub(crate) async fn verified_claims(&self, token: &str) -> Option<String> {
+        match self.resolver {
+            Resolver::UnverifiedSubject => None,
+            Resolver::Jwt(_) | Resolver::ToolService(_) => self.resolve(token, "").await.ok(),
+        }
+    }
+
+    async fn resolve(&self, token: &str, dataset: &str) -> Result<String, Refusal> {
+        let token = match token.split_at_checked(self.prefix.len()) {
+            Some((prefix, token)) if prefix.eq_ignore_ascii_case(&self.prefix) && !token.is_empty() => token,
+            _ => token,
         };
-        let claims = match &self.resolver {
-            Resolver::Jwt(verifier) => verifier.verify(token).await?,
+        match &self.resolver {
+            Resolver::Jwt(verifier) => Ok(verifier.verify(token.as_bytes()).await?.to_string()),
+            Resolver::ToolService(tools) => tools.resolve_user(token, dataset).await,
             Resolver::UnverifiedSubject => {
                 let payload: Value =
                     jsonwebtoken::dangerous::insecure_decode_claims(token).map_err(|_| jwt::malformed())?;
                 let subject =
                     payload.get("sub").filter(|sub| sub.is_number() || sub.as_str().is_some_and(|sub| !sub.is_empty()));
-                json!({ "sub": subject.ok_or_else(|| Refusal::forbidden("The end-user token names no subject."))? })
+                let subject = subject.ok_or_else(|| Refusal::forbidden("The end-user token names no subject."))?;
+                Ok(json!({ "sub": subject }).to_string())
             }
-        };
-        Ok(claims.to_string())
-    }
-
-    fn token<'h>(&self, headers: &'h HeaderMap) -> Result<Option<&'h [u8]>, Refusal> {
-        let mut values = headers.get_all(&self.header).iter().map(http::HeaderValue::as_bytes);
-        match (values.next(), values.next()) {
-            // A proxy in front may have checked one of them, and we could not tell which.
-            (_, Some(_)) => Err(Refusal::forbidden("The call has more than one end-user token.")),
-            (None | Some([]), _) => Ok(None),
-            (Some(value), _) if value.len() > MAX_TOKEN_BYTES => {
-                Err(Refusal::forbidden(format!("The end-user token is larger than {} KiB.", MAX_TOKEN_BYTES / 1024)))
-            }
-            (Some(value), _) => Ok(Some(match value.split_at_checked(self.prefix.len()) {
-                Some((prefix, token)) if prefix.eq_ignore_ascii_case(self.prefix.as_bytes()) => token,
-                _ => value,
-            })),
         }
+    }
+}
+
+/// The end user's token in a header. An empty header is no token.
+pub(crate) fn sole_token(headers: &HeaderMap, header: impl AsHeaderName) -> Result<Option<&str>, Refusal> {
+    let mut values = headers.get_all(header).iter();
+    match (values.next().filter(|value| !value.is_empty()), values.next()) {
+        // A proxy in front may have checked one of them, and we could not tell which.
+        (_, Some(_)) => Err(Refusal::forbidden("The call has more than one end-user token.")),
+        (Some(value), _) if value.len() > MAX_TOKEN_BYTES => {
+            Err(Refusal::forbidden(format!("The end-user token is larger than {} KiB.", MAX_TOKEN_BYTES / 1024)))
+        }
+        (value, _) => value
+            .map(HeaderValue::to_str)
+            .transpose()
+            .map_err(|_| Refusal::forbidden("The end-user token is not ASCII.")),
     }
 }
 

@@ -1,0 +1,107 @@
+//! Cortex's server routes: check the key, decode, ask the tool services.
+
+mod envelope;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::{get, post};
+use cortex_host_config::Keys;
+use cortex_host_proto::tool::v1::Run;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, StatusCode};
+
+use crate::body;
+use crate::identity::{self, Identity};
+use crate::json::Json;
+use crate::refusal::{Refusal, json_response};
+use crate::router::record_id;
+use crate::tools::ToolServices;
+
+pub(crate) struct Server {
+    pub(crate) keys: Keys,
+    pub(crate) tools: Arc<ToolServices>,
+    pub(crate) identity: Option<Arc<Identity>>,
+}
+
+type Shared = State<Arc<Server>>;
+
+pub(crate) fn routes(server: Server) -> Router {
+    let server = Arc::new(server);
+    Router::new()
+        .route("/api/cortex", get(manifest))
+        .route("/api/cortex/", get(manifest))
+        .route("/api/cortex/variables", post(variables))
+        .route("/api/cortex/tools/{name}", post(tool))
+        .route("/api/cortex/verify", post(verify))
+        .route("/api/cortex/events/approval_requested", post(approval_requested))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(&server), check_key))
+        .with_state(server)
+}
+
+async fn check_key(State(server): Shared, request: Request, next: Next) -> Result<Response, Refusal> {
+    if !request.headers().get(AUTHORIZATION).is_some_and(|bearer| server.keys.accept_bearer(bearer.as_bytes())) {
+        return Err(Refusal::forbidden("The server key is wrong or missing.").with_status(StatusCode::UNAUTHORIZED));
+    }
+    Ok(next.run(request).await)
+}
+
+/// While a service is down its last manifest is shown, so that a sync in that moment does not drop its tools.
+async fn manifest(State(server): Shared) -> Result<Response, Refusal> {
+    let offer = server.tools.current_offer().await;
+    if offer.accepted.is_empty() && !offer.is_complete {
+        return Err(Refusal::unavailable());
+    }
+    Ok(json_response(envelope::manifest(&offer)))
+}
+
+async fn variables(State(server): Shared, headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
+    let run = server.with_user(envelope::variables_call(&read(body).await?)?, &headers).await?;
+    Ok(json_response(envelope::values(&server.tools.resolve_variables(run).await?)))
+}
+
+async fn tool(
+    State(server): Shared,
+    name: Result<Path<String>, PathRejection>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Refusal> {
+    let body = read(body).await?;
+    let Path(name) = name.map_err(|_| Refusal::invalid("There is no such tool.").with_status(StatusCode::NOT_FOUND))?;
+    let (input, run) = envelope::tool_call(&body)?;
+    let run = server.with_user(run, &headers).await?;
+    Ok(json_response(envelope::output(&server.tools.call_tool(&name, input, run).await?)))
+}
+
+async fn verify(State(server): Shared, body: Body) -> Result<Response, Refusal> {
+    let token = envelope::token(&read(body).await?)?;
+    Ok(json_response(envelope::verification(server.tools.verify(token).await?)))
+}
+
+async fn approval_requested(State(server): Shared, headers: HeaderMap, body: Body) -> Result<StatusCode, Refusal> {
+    let run = server.with_user(envelope::event(&read(body).await?)?, &headers).await?;
+    server.tools.notify_approval_requested(run).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn read(body: Body) -> Result<Json, Refusal> {
+    envelope::parse(&body::read(body, envelope::MAX_BODY_BYTES).await?)
+}
+
+impl Server {
+    /// A token that does not verify is no reason to refuse: it may be of a kind that only the handler knows.
+    async fn with_user(&self, mut run: Run, headers: &HeaderMap) -> Result<Run, Refusal> {
+        record_id("cortex.thread_id", Some(&run.thread_id));
+        let Some(token) = identity::sole_token(headers, envelope::TOKEN_HEADER)? else { return Ok(run) };
+        if let Some(identity) = &self.identity {
+            run.claims_json = identity.verified_claims(token).await.unwrap_or_default();
+        }
+        token.clone_into(&mut run.token);
+        Ok(run)
+    }
+}

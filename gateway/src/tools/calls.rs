@@ -1,0 +1,230 @@
+//! Each thing that can be asked of the tool services: finds who offers it, calls, and checks what comes back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cortex_host_manifest::is_of_type;
+use cortex_host_proto::tool::v1 as wire;
+use futures_util::future::join_all;
+use http::StatusCode;
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
+use tonic::{Code, Status};
+
+use super::service::Service;
+use super::{CERTAIN_FOR, FRESH_FOR, Manifest, ToolServices, input};
+use crate::json::{Json, Quoted};
+use crate::refusal::Refusal;
+
+pub(crate) const MAX_USER_ID: usize = 255;
+
+pub(crate) type Values = IndexMap<String, Box<RawValue>>;
+
+impl ToolServices {
+    /// The one service whose manifest has something. `None` means that no service has it.
+    async fn provider(&self, has: impl Fn(&Manifest) -> bool) -> Result<Option<(usize, Arc<Manifest>)>, Refusal> {
+        let find = || self.offer().accepted.iter().find(|(_, manifest)| has(manifest)).cloned();
+        let mut is_up = true;
+        if let Some((service, _)) = find() {
+            is_up = self.refresh(service, FRESH_FOR).await.is_empty();
+        }
+        if find().is_none() {
+            self.refresh_all(CERTAIN_FOR).await;
+            is_up = true;
+        }
+        match find() {
+            Some(provider) if is_up => Ok(Some(provider)),
+            None if self.offer().is_complete => Ok(None),
+            _ => Err(Refusal::unavailable()),
+        }
+    }
+
+    fn service(&self, index: usize) -> &Service {
+        &self.services[index].0
+    }
+
+    pub(crate) async fn call_tool(&self, name: &str, input: &Json, run: wire::Run) -> Result<Box<RawValue>, Refusal> {
+        let prepare = async || {
+            let provider = self.provider(|manifest| manifest.tool(name).is_some()).await?;
+            let found = provider.as_ref().and_then(|(service, manifest)| Some((*service, manifest.tool(name)?)));
+            let (service, (tool, validator)) = found.ok_or_else(|| self.unknown_tool(name))?;
+            Ok::<_, Refusal>((service, tool.read_only, input::checked(input, tool, validator)))
+        };
+        let (mut service, mut is_read_only, mut input_json) = prepare().await?;
+        if input_json.is_err() {
+            let before = self.offer();
+            self.refresh(service, CERTAIN_FOR).await;
+            if !Arc::ptr_eq(&before, &self.offer()) {
+                (service, is_read_only, input_json) = prepare().await?;
+            }
+        }
+        let request = wire::CallToolRequest { name: name.to_owned(), input_json: input_json?, run: Some(run) };
+        match self
+            .service(service)
+            .call(request, |mut client, request| async move { client.call_tool(request).await })
+            .await
+        {
+            Ok(answer) if answer.output_json.is_empty() => Ok(RawValue::NULL.to_owned()),
+            Ok(answer) => RawValue::from_string(answer.output_json)
+                .map_err(|_| self.broken(service, "a tool's output is not JSON")),
+            Err(status) if status.code() == Code::NotFound => {
+                self.refresh(service, Duration::ZERO).await;
+                drop(prepare().await?);
+                Err(self.refusal(service, status))
+            }
+            Err(status) => Err(match self.refusal(service, status) {
+                refusal if refusal.is_transient() && !is_read_only => {
+                    refusal.adding("The tool may have taken effect, so check before calling it again.")
+                }
+                refusal => refusal,
+            }),
+        }
+    }
+
+    fn unknown_tool(&self, name: &str) -> Refusal {
+        let offer = self.offer();
+        let likeness =
+            |tool: &&wire::Tool| strsim::jaro(&format!("{name:.100}").to_lowercase(), &tool.name.to_lowercase());
+        let tools = offer.manifests().flat_map(|manifest| &manifest.tools);
+        let nearest = tools.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|tool| likeness(tool) > 0.8);
+        let hint = nearest.map(|tool| format!(" Did you mean '{}'?", tool.name)).unwrap_or_default();
+        Refusal::invalid(format!("There is no tool {}.{hint}", Quoted(name))).with_status(StatusCode::NOT_FOUND)
+    }
+
+    /// A service that cannot be reached is left out, as long as another answers.
+    pub(crate) async fn resolve_variables(&self, run: wire::Run) -> Result<Values, Refusal> {
+        let resolve = async |index: usize| {
+            let is_up = self.refresh(index, FRESH_FOR).await.is_empty();
+            let manifest =
+                self.offer().accepted.iter().find(|(service, _)| *service == index).map(|(_, found)| Arc::clone(found));
+            let manifest = manifest.filter(|_| is_up).ok_or_else(Refusal::unavailable)?;
+            if manifest.declared.variables.is_empty() {
+                return Ok(Values::new());
+            }
+            let answer =
+                variables_of(self.service(index), run.clone()).await.map_err(|status| self.refusal(index, status))?;
+            typed_values(&answer, &manifest.declared).map_err(|fault| self.broken(index, &fault))
+        };
+        let (mut values, mut is_partial) = (Values::new(), false);
+        for outcome in join_all((0..self.services.len()).map(resolve)).await {
+            match outcome {
+                Ok(more) => values.extend(more),
+                Err(refusal) if refusal.is_unavailable() => is_partial = true,
+                Err(refusal) => return Err(refusal),
+            }
+        }
+        if is_partial && values.is_empty() { Err(Refusal::unavailable()) } else { Ok(values) }
+    }
+
+    /// The subject and the claims of a valid token.
+    pub(crate) async fn verify(&self, token: String) -> Result<Option<(String, Box<RawValue>)>, Refusal> {
+        let provider = self.provider(|manifest| manifest.declared.verifies_tokens).await?;
+        let (service, _) = provider.ok_or_else(|| undeclared("verify"))?;
+        let answer =
+            verification_of(self.service(service), token).await.map_err(|status| self.refusal(service, status))?;
+        if answer.subject.is_empty() {
+            return Ok(None);
+        }
+        if answer.subject.chars().count() > MAX_USER_ID {
+            return Err(self.broken(service, "a subject is too long"));
+        }
+        Ok(Some((answer.subject, self.claims(service, answer.claims_json)?)))
+    }
+
+    pub(crate) async fn resolve_user(&self, token: &str, dataset: &str) -> Result<String, Refusal> {
+        let Some((service, _)) = self.provider(|manifest| manifest.declared.resolves_users).await? else {
+            tracing::error!("the resolver is tool_service, and no tool service resolves users");
+            return Err(Refusal::internal());
+        };
+        let answer =
+            user_of(self.service(service), token, dataset).await.map_err(|status| self.refusal(service, status))?;
+        Ok(self.claims(service, answer.claims_json)?.get().to_owned())
+    }
+
+    /// Tells every service that asked to be told, even if one of them fails.
+    pub(crate) async fn notify_approval_requested(&self, run: wire::Run) -> Result<(), Refusal> {
+        let offer = self.refresh_all(CERTAIN_FOR).await;
+        let notify = async |service: usize| {
+            let request = wire::NotifyApprovalRequestedRequest { run: Some(run.clone()) };
+            let call = self
+                .service(service)
+                .call(request, |mut client, request| async move { client.notify_approval_requested(request).await });
+            call.await.map(drop).map_err(|status| self.refusal(service, status))
+        };
+        let listeners = offer.accepted.iter().filter(|(_, manifest)| manifest.declared.receives_approval_requests);
+        let listeners: Vec<_> = listeners.map(|(service, _)| *service).collect();
+        match join_all(listeners.into_iter().map(notify)).await {
+            outcomes if !outcomes.is_empty() => outcomes.into_iter().collect(),
+            _ if offer.is_complete => Err(undeclared("the event approval_requested")),
+            _ => Err(Refusal::unavailable()),
+        }
+    }
+
+    fn claims(&self, service: usize, json: String) -> Result<Box<RawValue>, Refusal> {
+        let claims = RawValue::from_string(if json.is_empty() { "{}".to_owned() } else { json }).ok();
+        claims
+            .filter(|claims| claims.get().starts_with('{'))
+            .ok_or_else(|| self.broken(service, "claims are not a JSON object"))
+    }
+
+    /// Only a deliberate refusal keeps its message.
+    fn refusal(&self, service: usize, status: Status) -> Refusal {
+        match status.code() {
+            Code::DeadlineExceeded => {
+                tracing::warn!(service = self.service(service).address(), cause = status.message(), "a call timed out");
+                Status::deadline_exceeded("The tool service did not answer in time.").into()
+            }
+            // This is how tonic reports an answer past our own limit.
+            Code::OutOfRange if status.message().contains("decoded message length too large") => {
+                Status::failed_precondition("The answer is larger than 16 MiB. Ask for less.").into()
+            }
+            _ => status.into(),
+        }
+    }
+
+    fn broken(&self, service: usize, cause: &str) -> Refusal {
+        tracing::error!(service = self.service(service).address(), cause, "a tool service broke its contract");
+        Refusal::internal()
+    }
+}
+
+pub(super) async fn variables_of(service: &Service, run: wire::Run) -> Result<wire::ResolveVariablesResponse, Status> {
+    let request = wire::ResolveVariablesRequest { run: Some(run) };
+    service.call(request, |mut client, request| async move { client.resolve_variables(request).await }).await
+}
+
+pub(super) async fn verification_of(service: &Service, token: String) -> Result<wire::VerifyTokenResponse, Status> {
+    service
+        .call(
+            wire::VerifyTokenRequest { token },
+            |mut client, request| async move { client.verify_token(request).await },
+        )
+        .await
+}
+
+pub(super) async fn user_of(
+    service: &Service,
+    token: &str,
+    dataset: &str,
+) -> Result<wire::ResolveUserResponse, Status> {
+    let request = wire::ResolveUserRequest { token: token.to_owned(), dataset: dataset.to_owned() };
+    service.call(request, |mut client, request| async move { client.resolve_user(request).await }).await
+}
+
+/// The declared variables' values. Any others are dropped.
+pub(super) fn typed_values(
+    answer: &wire::ResolveVariablesResponse,
+    declared: &wire::DescribeResponse,
+) -> Result<Values, String> {
+    let mut given: Values =
+        serde_json::from_str(&answer.values_json).map_err(|_| "the variables' values are not a JSON object")?;
+    let take = |variable: &wire::Variable| match given.swap_remove_entry(&variable.name) {
+        Some((name, value)) if is_of_type(value.get(), variable.r#type()) => Ok((name, value)),
+        _ => Err(format!("the variable '{}' has no value of its declared type", variable.name)),
+    };
+    declared.variables.iter().map(take).collect()
+}
+
+fn undeclared(what: &str) -> Refusal {
+    Refusal::invalid(format!("This server does not declare {what}.")).with_status(StatusCode::NOT_FOUND)
+}

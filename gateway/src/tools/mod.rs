@@ -1,0 +1,119 @@
+//! The tool services, and what they offer now.
+//!
+//! Nothing is asked of them at start. A manifest is fetched when a call needs it and it is not fresh, so a service may
+//! start late, restart or change. A service that is down keeps its last manifest, and holds up only its own calls.
+
+mod calls;
+mod check;
+mod input;
+mod manifest;
+mod service;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use cortex_host_config::{Document, Place, Problems};
+use cortex_host_proto::tool::v1::DescribeResponse;
+use futures_util::future::join_all;
+use tokio::time::Instant;
+
+pub(crate) use self::calls::{MAX_USER_ID, Values};
+use self::manifest::Manifest;
+pub(crate) use self::manifest::Offer;
+use self::service::{Service, ServiceSettings};
+
+/// How old a manifest may be for a call to rely on it.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+/// How old it may be to refuse a call by. This also bounds how often wrong calls make us ask.
+const CERTAIN_FOR: Duration = Duration::from_millis(100);
+
+pub(crate) struct ToolServices {
+    services: Vec<(Service, tokio::sync::Mutex<Option<Attempt>>)>,
+    reserved: Vec<String>,
+    /// Each service's last sound manifest, and those merged.
+    known: Mutex<(Vec<Option<Arc<Manifest>>>, Arc<Offer>)>,
+}
+
+/// The last time that a service was asked for its manifest.
+struct Attempt {
+    ended: Instant,
+    faults: Vec<String>,
+}
+
+impl ToolServices {
+    pub(crate) fn configure(document: &Document, reserved: Vec<String>, problems: &mut Problems) -> Self {
+        let mut services = Vec::new();
+        for (index, settings) in
+            document.section::<Vec<ServiceSettings>>("tool_services", problems).into_iter().enumerate()
+        {
+            match Service::new(settings) {
+                Ok(service) => services.push((service, tokio::sync::Mutex::new(None))),
+                Err((key, cause)) => problems.add(place(index).key(key), cause),
+            }
+        }
+        let manifests = vec![None; services.len()];
+        let offer = Arc::new(Offer::merge(&manifests));
+        Self { services, reserved, known: Mutex::new((manifests, offer)) }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.services.is_empty()
+    }
+
+    /// What the services offer after asking each again.
+    pub(crate) async fn current_offer(&self) -> Arc<Offer> {
+        self.refresh_all(Duration::ZERO).await
+    }
+
+    async fn refresh_all(&self, max_age: Duration) -> Arc<Offer> {
+        join_all((0..self.services.len()).map(|service| self.refresh(service, max_age))).await;
+        self.offer()
+    }
+
+    fn offer(&self) -> Arc<Offer> {
+        Arc::clone(&self.known.lock().unwrap_or_else(PoisonError::into_inner).1)
+    }
+
+    /// Asks a service for its manifest unless that was done within `max_age`. Gives what is wrong with the service.
+    async fn refresh(&self, index: usize, max_age: Duration) -> Vec<String> {
+        let (service, attempt) = &self.services[index];
+        let asked = Instant::now();
+        // Whoever waits here for a fetch that is under way then uses its outcome.
+        let mut attempt = attempt.lock().await;
+        let max_age = |last: &Attempt| if last.faults.is_empty() { max_age } else { max_age.min(CERTAIN_FOR) };
+        if let Some(last) = attempt.as_ref().filter(|last| last.ended + max_age(last) > asked) {
+            return last.faults.clone();
+        }
+        let faults = match service.describe().await {
+            Ok(declared) => self.accept(index, declared).err().unwrap_or_default(),
+            Err(status) => vec![format!("Describe failed ({:?}): {}", status.code(), status.message())],
+        };
+        if !faults.is_empty() && attempt.as_ref().is_none_or(|last| last.faults != faults) {
+            tracing::warn!(service = service.address(), cause = faults.join("; "), "a tool service cannot be used");
+        }
+        *attempt = Some(Attempt { ended: Instant::now(), faults: faults.clone() });
+        faults
+    }
+
+    fn accept(&self, index: usize, declared: DescribeResponse) -> Result<(), Vec<String>> {
+        let lock = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if lock().0[index].as_ref().is_some_and(|last| last.declared == declared) {
+            return Ok(());
+        }
+        let checked = Manifest::check(declared, &self.reserved).map(Arc::new);
+        let (manifests, offer) = &mut *lock();
+        manifests[index] = checked.as_ref().ok().cloned();
+        let merged = Offer::merge(manifests);
+        for (service, conflicts) in merged.conflicts.iter().filter(|conflict| !offer.conflicts.contains(conflict)) {
+            let service = self.services[*service].0.address();
+            tracing::warn!(service, cause = conflicts.join("; "), "a tool service's manifest conflicts with another's");
+        }
+        *offer = Arc::new(merged);
+        checked.map(drop)
+    }
+}
+
+fn place(service: usize) -> Place {
+    Place::section("tool_services").index(service)
+}

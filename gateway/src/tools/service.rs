@@ -1,0 +1,109 @@
+//! One tool service: its connection, and calls to it under a deadline. No call is ever repeated.
+
+use std::sync::{PoisonError, RwLock};
+use std::time::Duration;
+
+use cortex_host_config::{Interval, Keys};
+use cortex_host_proto::tool::v1::tool_service_client::ToolServiceClient;
+use cortex_host_proto::tool::v1::{DescribeRequest, DescribeResponse};
+use serde::Deserialize;
+use tokio::time::{Instant, timeout_at};
+use tonic::transport::Endpoint;
+use tonic::{Code, Request, Response, Status};
+
+use crate::transport::{self, Transport};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+
+pub(super) type Client = ToolServiceClient<Transport>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ServiceSettings {
+    endpoint: Option<String>,
+    key: Option<Keys>,
+    timeout: Option<Interval>,
+}
+
+pub(crate) struct Service {
+    endpoint: Endpoint,
+    pub(super) keys: Option<Keys>,
+    timeout: Duration,
+    client: RwLock<Client>,
+}
+
+impl Service {
+    /// Fails with the key at fault and why.
+    pub(super) fn new(settings: ServiceSettings) -> Result<Self, (&'static str, String)> {
+        let address = settings.endpoint.ok_or(("endpoint", "this key is required".to_owned()))?;
+        let endpoint = transport::endpoint(&address).map_err(|cause| ("endpoint", cause))?;
+        let timeout = settings.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
+        if !(Duration::from_millis(1)..=MAX_TIMEOUT).contains(&timeout) {
+            return Err(("timeout", "it must be from 1ms to 24h".to_owned()));
+        }
+        let client = RwLock::new(connect(&endpoint, settings.key.as_ref()));
+        Ok(Self { endpoint, keys: settings.key, timeout, client })
+    }
+
+    pub(super) fn address(&self) -> String {
+        self.endpoint.uri().authority().map(ToString::to_string).unwrap_or_default()
+    }
+
+    pub(super) async fn describe(&self) -> Result<DescribeResponse, Status> {
+        let described = describe(self.client()).await;
+        // The connection may be dead. Pings would tell sooner, but Go's and Java's servers hang up on frequent ones.
+        if described.as_ref().is_err_and(|status| status.code() == Code::DeadlineExceeded) {
+            *self.client.write().unwrap_or_else(PoisonError::into_inner) = connect(&self.endpoint, self.keys.as_ref());
+        }
+        described
+    }
+
+    pub(super) async fn describe_without_key(&self) -> Result<DescribeResponse, Status> {
+        describe(connect(&self.endpoint, None)).await
+    }
+
+    /// Makes one call. If this future is dropped, the service sees the call cancelled.
+    pub(super) async fn call<In, Out, Call>(
+        &self,
+        message: In,
+        rpc: impl FnOnce(Client, Request<In>) -> Call,
+    ) -> Result<Out, Status>
+    where
+        Call: Future<Output = Result<Response<Out>, Status>>,
+    {
+        within(self.timeout, message, |request| rpc(self.client(), request)).await
+    }
+
+    fn client(&self) -> Client {
+        self.client.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+fn connect(endpoint: &Endpoint, keys: Option<&Keys>) -> Client {
+    Client::new(transport::over_network(endpoint.connect_lazy(), keys)).max_decoding_message_size(MAX_ANSWER_BYTES)
+}
+
+async fn describe(mut client: Client) -> Result<DescribeResponse, Status> {
+    within(DESCRIBE_TIMEOUT, DescribeRequest {}, |request| client.describe(request)).await
+}
+
+async fn within<In, Out, Call>(
+    timeout: Duration,
+    message: In,
+    rpc: impl FnOnce(Request<In>) -> Call,
+) -> Result<Out, Status>
+where
+    Call: Future<Output = Result<Response<Out>, Status>>,
+{
+    let (mut request, deadline) = (Request::new(message), Instant::now() + timeout);
+    request.set_timeout(timeout);
+    match timeout_at(deadline, rpc(request)).await {
+        Ok(Ok(response)) => Ok(response.into_inner()),
+        // At the deadline each library ends the call in a way of its own.
+        Ok(Err(status)) if Instant::now() < deadline => Err(status),
+        _ => Err(Status::deadline_exceeded(format!("it did not answer within {timeout:?}"))),
+    }
+}
