@@ -3,6 +3,7 @@
 
 mod cancellation;
 mod cases;
+mod clients;
 mod column_types;
 mod commands;
 mod configuration;

@@ -6,6 +6,7 @@ use std::path::Path;
 use cortex_host_config::Place;
 
 use crate::configuration::Configuration;
+use crate::trigger;
 
 /// Checks each role that the file has sections for, so it serves for a gateway's file and for a worker's.
 pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
@@ -14,11 +15,14 @@ pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
     let (has_gateway, has_datasets) =
         (has_any(&["gateway", "identity", "tool_services"]), has_any(&["database", "claims", "datasets"]));
 
+    let has_triggers = has_any(&["triggers"]);
+    trigger::client(&mut configuration);
+
     let gateway = has_gateway.then(|| configuration.gateway());
     match &gateway {
         Some(gateway) => gateway.check(&mut configuration.problems).await,
         None => {
-            let note = "there is none, so this file is for `worker` and `query`, not for `serve`";
+            let note = "there is none, so this file is not for `serve`";
             configuration.problems.note(&Place::section("gateway"), note);
         }
     }
@@ -30,7 +34,7 @@ pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
         configuration.problems.note(&Place::section("query_service").key("endpoints"), failure.message());
     }
     let mut datasets = None;
-    if has_datasets || (hop.endpoints.is_none() && gateway.is_none_or(|gateway| gateway.needs_workers())) {
+    if has_datasets || (hop.endpoints.is_none() && gateway.map_or(!has_triggers, |gateway| gateway.needs_workers())) {
         datasets = configuration.query_service().await.map(|service| service.dataset_count());
     }
 

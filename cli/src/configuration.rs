@@ -8,8 +8,8 @@ use cortex_host_gateway::{Gateway, Workers};
 use cortex_host_query_service::QueryService;
 use serde::Deserialize;
 
-const SECTIONS: [&str; 8] =
-    ["project", "gateway", "identity", "claims", "database", "query_service", "tool_services", "datasets"];
+const SECTIONS: [&str; 9] =
+    ["project", "gateway", "identity", "claims", "database", "query_service", "tool_services", "triggers", "datasets"];
 
 pub(crate) struct Configuration {
     pub(crate) document: Document,

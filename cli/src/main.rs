@@ -6,6 +6,8 @@ mod demo;
 mod query;
 mod serve;
 mod shutdown;
+mod stdio;
+mod trigger;
 mod worker;
 
 use std::path::PathBuf;
@@ -44,6 +46,9 @@ enum Command {
     },
     /// Run one query as a user
     Query(query::Arguments),
+    /// Fire a Cortex trigger or follow a firing, and print it as JSON
+    #[command(subcommand)]
+    Trigger(trigger::Command),
 }
 
 #[derive(Args)]
@@ -73,5 +78,6 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(file) => serve::run(&file.config).await,
         Command::Worker { file, listen } => worker::run(&file.config, &listen).await,
         Command::Query(arguments) => query::run(arguments).await,
+        Command::Trigger(command) => trigger::run(command).await,
     }
 }

@@ -1,7 +1,5 @@
 //! `cortex-host query`.
 
-use std::io::{self, Write};
-
 use anyhow::Context;
 use clap::Args;
 use comfy_table::{Cell, CellAlignment, Table, presets};
@@ -14,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use crate::ConfigFile;
 use crate::configuration::Configuration;
+use crate::stdio::{json_argument, print};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -74,23 +73,9 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 fn body(arguments: &Arguments) -> anyhow::Result<String> {
-    let query = match arguments.query.as_str() {
-        "-" => io::read_to_string(io::stdin()).context("cannot read the query from standard input")?,
-        query => query.to_owned(),
-    };
-    let query: &RawValue =
-        serde_json::from_str(query.trim_start_matches('\u{feff}')).context("the query is not JSON")?;
+    let query = json_argument(&arguments.query, "the query")?;
     let context = arguments.time_zone.as_ref().map_or_else(|| json!({}), |zone| json!({ "timeZone": zone }));
     Ok(format!(r#"{{"query":{query},"context":{context}}}"#))
-}
-
-fn print(text: &[u8]) -> anyhow::Result<()> {
-    let mut out = io::stdout().lock();
-    match out.write_all(text).and_then(|()| writeln!(out)) {
-        // The reader, such as `head`, has all that it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
 }
 
 fn explained(explanation: &Explanation) -> String {

@@ -2,6 +2,7 @@
 
 use http::HeaderMap;
 use opentelemetry::context::FutureExt;
+use opentelemetry::trace::TraceContextExt;
 use opentelemetry::{Context, global};
 use opentelemetry_http::{HeaderExtractor, HeaderInjector};
 use tracing::{Instrument, Span};
@@ -30,7 +31,10 @@ impl CallersTrace {
     }
 }
 
-pub(crate) fn pass_trace_on(span: &Span, headers: &mut HeaderMap) {
-    let context = if span.is_disabled() { Context::current() } else { span.context() };
+/// Adds the headers that make the next hop a child of `span`, or of OpenTelemetry's current span if it is not traced.
+pub fn pass_trace_on(span: &Span, headers: &mut HeaderMap) {
+    let context = Some(span.context())
+        .filter(|context| context.span().span_context().is_valid())
+        .unwrap_or_else(Context::current);
     global::get_text_map_propagator(|propagator| propagator.inject_context(&context, &mut HeaderInjector(headers)));
 }

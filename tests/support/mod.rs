@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 pub(crate) use self::collector::Collector;
 pub(crate) use self::database::{Database, Engine};
 pub(crate) use self::host::{GATEWAY, Host, Reply, SECRET, Topology, WORKER_KEY, default_claims, token};
-pub(crate) use self::process::{Outcome, Server, command, isolated, run};
+pub(crate) use self::process::{Outcome, Server, command, example, isolated, run};
 
 /// Only a hung test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);

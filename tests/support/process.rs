@@ -22,6 +22,15 @@ pub(crate) fn isolated(program: &str) -> Command {
     command
 }
 
+/// The path of one of the workspace's examples, built if need be.
+pub(crate) fn example(name: &str) -> String {
+    let arguments = ["build", "--workspace", "--message-format=json", "--example", name];
+    let built = run(Command::new(env!("CARGO")).args(arguments).current_dir(super::repository()));
+    let executable =
+        |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.to_owned());
+    built.stdout.lines().find_map(executable).unwrap_or_else(|| panic!("{}", built.stderr))
+}
+
 #[derive(Debug)]
 pub(crate) struct Outcome {
     pub(crate) code: Option<i32>,

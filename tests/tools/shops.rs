@@ -10,7 +10,9 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
 use super::{TOOLS_KEY, config, context, tenant};
-use crate::support::{Collector, Database, Engine, Host, Reply, Server, eventually, isolated, repository, run};
+use crate::support::{
+    Collector, Database, Engine, Host, Reply, Server, eventually, example, isolated, repository, run,
+};
 
 macro_rules! in_each_language {
     ($($name:ident),+ $(,)?) => {$(
@@ -60,16 +62,9 @@ impl Language {
             let build = |folder: &str, program: &str, arguments: &[&str]| {
                 let built = run(Command::new(program).args(arguments).current_dir(repository().join(folder)));
                 assert_eq!(built.code, Some(0), "{built:?}");
-                built.stdout
             };
             match self {
-                Self::Rust => {
-                    let messages =
-                        build("", env!("CARGO"), &["build", "--workspace", "--example=shop", "--message-format=json"]);
-                    let executable =
-                        |line: &str| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.to_owned());
-                    messages.lines().filter_map(executable).collect()
-                }
+                Self::Rust => vec![example("shop")],
                 Self::Go => {
                     let binary = format!("{}/go-tools", env!("CARGO_TARGET_TMPDIR"));
                     build("examples/go-tools", "go", &["build", "-buildvcs=false", "-o", &binary, "."]);

@@ -31,8 +31,13 @@ const CERTAIN_FOR: Duration = Duration::from_millis(100);
 pub(crate) struct ToolServices {
     services: Vec<(Service, tokio::sync::Mutex<Option<Attempt>>)>,
     reserved: Vec<String>,
-    /// Each service's last sound manifest, and those merged.
-    known: Mutex<(Vec<Option<Arc<Manifest>>>, Arc<Offer>)>,
+    known: Mutex<Known>,
+}
+
+struct Known {
+    /// Each service's last manifest, unless that was unsound.
+    manifests: Vec<Option<Arc<Manifest>>>,
+    offer: Arc<Offer>,
 }
 
 /// The last time that a service was asked for its manifest.
@@ -54,7 +59,7 @@ impl ToolServices {
         }
         let manifests = vec![None; services.len()];
         let offer = Arc::new(Offer::merge(&manifests));
-        Self { services, reserved, known: Mutex::new((manifests, offer)) }
+        Self { services, reserved, known: Mutex::new(Known { manifests, offer }) }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -72,7 +77,7 @@ impl ToolServices {
     }
 
     fn offer(&self) -> Arc<Offer> {
-        Arc::clone(&self.known.lock().unwrap_or_else(PoisonError::into_inner).1)
+        Arc::clone(&self.known.lock().unwrap_or_else(PoisonError::into_inner).offer)
     }
 
     /// Asks a service for its manifest unless that was done within `max_age`. Gives what is wrong with the service.
@@ -98,11 +103,11 @@ impl ToolServices {
 
     fn accept(&self, index: usize, declared: DescribeResponse) -> Result<(), Vec<String>> {
         let lock = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        if lock().0[index].as_ref().is_some_and(|last| last.declared == declared) {
+        if lock().manifests[index].as_ref().is_some_and(|last| last.declared == declared) {
             return Ok(());
         }
         let checked = Manifest::check(declared, &self.reserved).map(Arc::new);
-        let (manifests, offer) = &mut *lock();
+        let Known { manifests, offer } = &mut *lock();
         manifests[index] = checked.as_ref().ok().cloned();
         let merged = Offer::merge(manifests);
         for (service, conflicts) in merged.conflicts.iter().filter(|conflict| !offer.conflicts.contains(conflict)) {
