@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"log"
-	"os"
 
 	"example.com/shop-tools/toolkit"
 )
@@ -24,22 +23,18 @@ var orders = []order{
 	{2, "SO-2001", "shipped", 7800},
 }
 
-type claims struct {
-	TenantID int64 `json:"tenant_id"`
-}
-
 type findOrderInput struct {
 	Number string `json:"number" jsonschema:"The order's number, such as SO-1042"`
 }
 
 // findOrder looks only among the orders of the user's own tenant.
 func findOrder(_ context.Context, input findOrderInput, run *toolkit.Run) (*order, error) {
-	var user claims
-	if !toolkit.VerifiedClaims(run, &user) {
+	tenant, ok := toolkit.VerifiedClaim[int64](run, "tenant_id")
+	if !ok {
 		return nil, toolkit.Forbidden("Only a signed-in user has orders.")
 	}
 	for _, found := range orders {
-		if found.tenant == user.TenantID && found.Number == input.Number {
+		if found.tenant == tenant && found.Number == input.Number {
 			return &found, nil
 		}
 	}
@@ -75,7 +70,7 @@ func session(_ context.Context, token string) (*toolkit.User, error) {
 	if token != "sample-session" {
 		return nil, nil
 	}
-	return &toolkit.User{ID: "sample-user", Claims: claims{TenantID: 1}}, nil
+	return &toolkit.User{ID: "sample-user", Claims: map[string]any{"tenant_id": 1}}, nil
 }
 
 func main() {
@@ -100,9 +95,7 @@ func main() {
 		log.Printf("approval requested in thread %s", run.GetThreadId())
 		return nil
 	})
-	if os.Getenv("TOOLS_SELF_TEST") != "" {
-		addSelfTest(service)
-	}
+	addSelfTest(service)
 	if err := service.Serve("go-tools"); err != nil {
 		log.Fatal(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"log"
+	"os"
 
 	"example.com/shop-tools/toolkit"
 	"google.golang.org/grpc/codes"
@@ -18,6 +19,9 @@ type selfTestInput struct {
 
 // addSelfTest adds a tool for cortex-host's own tests, which misbehaves on request. Leave it out of your copy.
 func addSelfTest(service *toolkit.Service) {
+	if os.Getenv("TOOLS_SELF_TEST") == "" {
+		return
+	}
 	tool := &toolkit.Tool{Name: "selfTest", Description: "Echo, wait, fail or crash."}
 	toolkit.AddTool(service, tool, func(ctx context.Context, input selfTestInput, run *toolkit.Run) (map[string]any, error) {
 		switch input.Action {
@@ -26,7 +30,7 @@ func addSelfTest(service *toolkit.Service) {
 			<-ctx.Done()
 			log.Print("stopped waiting")
 			return nil, ctx.Err()
-		case "fail":
+		case "fail", "failEarly":
 			return nil, status.Error(codes.InvalidArgument, "the password is swordfish")
 		case "crash":
 			panic("the password is swordfish")

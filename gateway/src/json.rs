@@ -78,6 +78,15 @@ impl Json {
         }
     }
 
+    /// How deep its lists and objects nest.
+    pub(crate) fn levels(&self) -> usize {
+        match self {
+            Self::List(items) => 1 + items.iter().map(Self::levels).max().unwrap_or(0),
+            Self::Object(entries) => 1 + entries.iter().map(|(_, value)| value.levels()).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
     /// A key that some object inside has twice.
     pub(crate) fn repeated_key(&self) -> Option<&str> {
         match self {

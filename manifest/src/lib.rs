@@ -16,6 +16,9 @@ const MAX_TOOLS: usize = 500;
 const MAX_VARIABLE_DESCRIPTION: usize = 200;
 const MAX_TOOL_DESCRIPTION: usize = 1024;
 
+/// A validator recurses along a chain of references, so a long one would overflow its stack.
+const MAX_REFERENCES: usize = 200;
+
 /// The gateway's own tools.
 const RESERVED: [&str; 3] = ["list_datasets", "describe_dataset", "query_dataset"];
 
@@ -60,6 +63,9 @@ pub fn tool_faults(tool: &Tool, reserved: &[String]) -> Vec<String> {
     let mut faults = common_faults(&tool.name, &tool.description, MAX_TOOL_DESCRIPTION, reserved);
     match serde_json::from_str::<Value>(&tool.input_schema_json) {
         Err(error) => faults.push(format!("its input schema is not JSON: {error}")),
+        Ok(_) if tool.input_schema_json.matches("\"$ref\"").count() > MAX_REFERENCES => {
+            faults.push(format!("its input schema has more than {MAX_REFERENCES} references"));
+        }
         Ok(input) if !schema::describes_an_object(&input) => {
             faults.push("its input schema is not an object's; it needs \"type\": \"object\"".to_owned());
         }

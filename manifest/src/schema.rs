@@ -1,5 +1,6 @@
 //! What the manifest's rules need to know of an input schema. Only sub-schemas that apply to the input itself count.
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use crate::APPROVAL_TITLE;
@@ -57,7 +58,17 @@ fn branches<'s>(schema: &'s Value, key: &str) -> &'s [Value] {
 }
 
 fn referred<'s>(root: &'s Value, schema: &Value) -> Option<&'s Value> {
-    root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+    let fragment = percent_decode_str(schema["$ref"].as_str()?.strip_prefix('#')?).decode_utf8().ok()?;
+    root.pointer(&fragment).or_else(|| anchored(root, &fragment))
+}
+
+fn anchored<'s>(schema: &'s Value, name: &str) -> Option<&'s Value> {
+    match schema {
+        _ if schema["$anchor"] == name => Some(schema),
+        Value::Object(keywords) => keywords.values().find_map(|inner| anchored(inner, name)),
+        Value::Array(branches) => branches.iter().find_map(|inner| anchored(inner, name)),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
@@ -93,6 +104,8 @@ mod tests {
             (json!({ "properties": { "inner": closed, "other": titled }, "$defs": { "unused": titled } }), true),
             (json!({ "anyOf": [{ "$ref": "#" }] }), true),
             (titled.clone(), false),
+            (json!({ "allOf": [{ "$ref": "#/$defs/A%3CB%3E" }], "$defs": { "A<B>": titled } }), false),
+            (json!({ "$ref": "#x", "$defs": { "a": { "$anchor": "x", "additionalProperties": false } } }), false),
             (json!({ "required": ["approvalTitle"] }), false),
             (json!({ "oneOf": [{}, { "anyOf": [titled] }] }), false),
             (json!({ "allOf": [{ "unevaluatedProperties": false }] }), false),

@@ -185,6 +185,24 @@ async fn a_bad_envelope_never_reaches_a_handler() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_wrong_input_is_explained_as_far_as_that_is_cheap() {
+    let group =
+        |op| json!({ "type": "object", "properties": { "op": { "const": op }, "args": { "items": { "$ref": "#" } } } });
+    let leaf = json!({ "type": "object", "required": ["v"], "properties": { "op": { "const": "eq" }, "v": { "enum": [1, 2, 3, 4, 5, 6] } } });
+    let list = json!({ "type": "object", "properties": { "all": { "items": { "required": ["a", "b", "c"] } } } });
+    let tools =
+        vec![tool("tree", json!({ "oneOf": [leaf, group("and"), group("or"), group("not")] })), tool("list", list)];
+    let service = Scripted::start(DescribeResponse { tools, ..Default::default() }).await;
+    let (_database, host) = gateway(&[&service.address]).await;
+    let nested =
+        |times| (0..times).fold(json!({ "op": "eq", "v": 7 }), |inner, _| json!({ "op": "and", "args": [inner] }));
+    host.tool("tree", nested(1)).await.assert_refused(400, "input.args[0].v: the value is not one of [1,2,3,4,5,6].");
+    host.tool("tree", nested(25)).await.assert_refused(400, "does not fit the tool's input schema");
+    let long = host.tool("list", json!({ "all": vec![json!({}); 100_000] })).await;
+    assert_eq!(long.json()["error"]["detail"], "input.all[0]: \"a\" is a required property.");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn check_lists_every_fault_of_every_service_and_fetches_no_schema() {
     let was_fetched = Arc::new(AtomicBool::new(false));
     let witness = Arc::clone(&was_fetched);
@@ -201,6 +219,7 @@ async fn check_lists_every_fault_of_every_service_and_fetches_no_schema() {
             tool("twice", object()),
             tool("twice", object()),
             tool("search", object()),
+            tool("tangled", json!({ "type": "object", "allOf": vec![json!({ "$ref": "#" }); 201] })),
             tool("text", json!({ "type": "string" })),
             tool("misspelt", json!({ "type": "object", "properties": { "a": { "type": "strung" } } })),
             tool("remote", json!({ "type": "object", "properties": { "a": { "$ref": format!("{schemas}/a.json") } } })),

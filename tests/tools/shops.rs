@@ -11,7 +11,7 @@ use tonic_health::pb::health_client::HealthClient;
 
 use super::{TOOLS_KEY, config, context, tenant};
 use crate::support::{
-    Collector, Database, Engine, Host, Reply, Server, eventually, example, isolated, repository, run,
+    Collector, Database, Engine, Host, Reply, Server, eventually, example, isolated, repository, run, token,
 };
 
 macro_rules! in_each_language {
@@ -205,6 +205,7 @@ async fn every_refusal(language: Language) {
         ("refund", refund("SO-2001", json!(1)), 400, "invalid_request", "There is no such order."),
         ("refund", refund("SO-1043", json!(1)), 422, "unsupported", "Only a shipped order can be refunded."),
         ("selfTest", json!({ "action": "fail" }), 500, "internal", "Something went wrong inside the host."),
+        ("selfTest", json!({ "action": "failEarly" }), 500, "internal", "Something went wrong inside the host."),
         ("selfTest", json!({ "action": "crash" }), 500, "internal", "Something went wrong inside the host."),
     ] {
         let reply = host.tool(tool, input).await;
@@ -212,9 +213,10 @@ async fn every_refusal(language: Language) {
         assert!(reply.json()["error"]["kind"] == kind && !reply.text.contains("swordfish"), "{reply:?}");
     }
     eventually("the service logs its crash", async || service.output().contains("swordfish")).await;
-    let forged =
-        host.tool_request("findOrder", json!({ "number": "SO-1042" })).header("X-End-User-Token", tenant(1) + "x");
-    Reply::to(forged).await.assert_refused(403, "Only a signed-in user has orders.");
+    for no_tenant in [tenant(1) + "x", token(&json!({ "TENANT_ID": 1 })), token(&json!({ "tenant_id": 1.9 }))] {
+        let find = host.tool_request("findOrder", json!({ "number": "SO-1042" })).header("X-End-User-Token", no_tenant);
+        Reply::to(find).await.assert_refused(403, "Only a signed-in user has orders.");
+    }
 
     let body = |text: &str| json!({ "input": { "action": "echo", "text": text }, "context": context() }).to_string();
     let room = (4 << 20) - body("").len();

@@ -81,9 +81,15 @@ func (service *Service) OnApprovalRequested(notify func(context.Context, *Run) e
 	service.manifest.ReceivesApprovalRequests, service.notify = true, notify
 }
 
-// VerifiedClaims decodes the claims of the user's token into claims. It is false if the gateway verified none.
-func VerifiedClaims(run *Run, claims any) bool {
-	return json.Unmarshal([]byte(run.GetClaimsJson()), claims) == nil
+// VerifiedClaim decodes one claim of the user's token. ok is false unless the gateway verified one of that type.
+func VerifiedClaim[T any](run *Run, name string) (value T, ok bool) {
+	// Not a struct, whose fields would also match a claim that differs only in case.
+	var claims map[string]json.RawMessage
+	var found *T
+	if json.Unmarshal([]byte(run.GetClaimsJson()), &claims) != nil || json.Unmarshal(claims[name], &found) != nil || found == nil {
+		return value, false
+	}
+	return *found, true
 }
 
 // A refusal is the only error whose message reaches the agent.

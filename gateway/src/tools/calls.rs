@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use cortex_host_manifest::is_of_type;
 use cortex_host_proto::tool::v1 as wire;
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use http::StatusCode;
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
+use tokio::time::timeout;
 use tonic::{Code, Status};
 
 use super::service::Service;
@@ -17,6 +20,9 @@ use crate::json::{Json, Quoted};
 use crate::refusal::Refusal;
 
 pub(crate) const MAX_USER_ID: usize = 255;
+
+/// How long a call waits to learn whether a service that had no part in it has one now.
+const BYSTANDER_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(crate) type Values = IndexMap<String, Box<RawValue>>;
 
@@ -29,12 +35,31 @@ impl ToolServices {
             is_up = self.refresh(service, FRESH_FOR).await.is_empty();
         }
         if find().is_none() {
-            self.refresh_all(CERTAIN_FOR).await;
+            // The search ends with the first service that has it, so that a frozen one holds nobody up.
+            let mut asked: FuturesUnordered<_> =
+                (0..self.services.len()).map(|service| self.refresh(service, CERTAIN_FOR)).collect();
+            while asked.next().await.is_some() && find().is_none() {}
             is_up = true;
         }
         match find() {
             Some(provider) if is_up => Ok(Some(provider)),
             None if self.offer().is_complete => Ok(None),
+            _ => Err(Refusal::unavailable()),
+        }
+    }
+
+    /// One service's manifest if it has something, for a call that goes to every service that has it.
+    async fn manifest_with(
+        &self,
+        index: usize,
+        has: impl Fn(&wire::DescribeResponse) -> bool,
+    ) -> Result<Option<Arc<Manifest>>, Refusal> {
+        let lacked_it = self.offer().manifest_of(index).is_some_and(|manifest| !has(&manifest.declared));
+        let patience = if lacked_it { BYSTANDER_PATIENCE } else { Duration::MAX };
+        let is_up = timeout(patience, self.refresh(index, FRESH_FOR)).await.is_ok_and(|faults| faults.is_empty());
+        match self.offer().manifest_of(index) {
+            Some(manifest) if !has(&manifest.declared) => Ok(None),
+            Some(manifest) if is_up => Ok(Some(manifest)),
             _ => Err(Refusal::unavailable()),
         }
     }
@@ -94,15 +119,16 @@ impl ToolServices {
     /// A service that cannot be reached is left out, as long as another answers.
     pub(crate) async fn resolve_variables(&self, run: wire::Run) -> Result<Values, Refusal> {
         let resolve = async |index: usize| {
-            let is_up = self.refresh(index, FRESH_FOR).await.is_empty();
-            let manifest =
-                self.offer().accepted.iter().find(|(service, _)| *service == index).map(|(_, found)| Arc::clone(found));
-            let manifest = manifest.filter(|_| is_up).ok_or_else(Refusal::unavailable)?;
-            if manifest.declared.variables.is_empty() {
+            let Some(manifest) = self.manifest_with(index, |declared| !declared.variables.is_empty()).await? else {
                 return Ok(Values::new());
-            }
+            };
             let answer =
                 variables_of(self.service(index), run.clone()).await.map_err(|status| self.refusal(index, status))?;
+            if let Ok(values) = typed_values(&answer, &manifest.declared) {
+                return Ok(values);
+            }
+            self.refresh(index, CERTAIN_FOR).await;
+            let manifest = self.offer().manifest_of(index).unwrap_or(manifest);
             typed_values(&answer, &manifest.declared).map_err(|fault| self.broken(index, &fault))
         };
         let (mut values, mut is_partial) = (Values::new(), false);
@@ -143,7 +169,9 @@ impl ToolServices {
 
     /// Tells every service that asked to be told, even if one of them fails.
     pub(crate) async fn notify_approval_requested(&self, run: wire::Run) -> Result<(), Refusal> {
-        let offer = self.refresh_all(CERTAIN_FOR).await;
+        let listens = |index| self.manifest_with(index, |declared| declared.receives_approval_requests);
+        join_all((0..self.services.len()).map(listens)).await;
+        let offer = self.offer();
         let notify = async |service: usize| {
             let request = wire::NotifyApprovalRequestedRequest { run: Some(run.clone()) };
             let call = self
@@ -178,6 +206,7 @@ impl ToolServices {
             Code::OutOfRange if status.message().contains("decoded message length too large") => {
                 Status::failed_precondition("The answer is larger than 16 MiB. Ask for less.").into()
             }
+            code if status.message().is_empty() => Status::new(code, "The tool service gave no reason.").into(),
             _ => status.into(),
         }
     }

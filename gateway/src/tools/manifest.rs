@@ -66,6 +66,10 @@ impl Offer {
         offer
     }
 
+    pub(super) fn manifest_of(&self, service: usize) -> Option<Arc<Manifest>> {
+        self.accepted.iter().find(|(known, _)| *known == service).map(|(_, manifest)| Arc::clone(manifest))
+    }
+
     pub(crate) fn manifests(&self) -> impl Iterator<Item = &wire::DescribeResponse> {
         self.accepted.iter().map(|(_, manifest)| &manifest.declared)
     }

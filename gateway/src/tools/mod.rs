@@ -68,11 +68,7 @@ impl ToolServices {
 
     /// What the services offer after asking each again.
     pub(crate) async fn current_offer(&self) -> Arc<Offer> {
-        self.refresh_all(Duration::ZERO).await
-    }
-
-    async fn refresh_all(&self, max_age: Duration) -> Arc<Offer> {
-        join_all((0..self.services.len()).map(|service| self.refresh(service, max_age))).await;
+        join_all((0..self.services.len()).map(|service| self.refresh(service, Duration::ZERO))).await;
         self.offer()
     }
 

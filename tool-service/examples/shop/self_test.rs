@@ -29,7 +29,7 @@ pub(crate) fn add_to(service: ToolService) -> Result<ToolService, SetupError> {
                 let _waiting = Waiting;
                 std::future::pending().await
             }
-            "fail" => Err(std::io::Error::other("the password is swordfish").into()),
+            "fail" | "failEarly" => Err(std::io::Error::other("the password is swordfish").into()),
             "crash" => panic!("the password is swordfish"),
             _ => Ok(json!({
                 "value": input.value,

@@ -272,7 +272,8 @@ type Tool struct {
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What the model reads to choose the tool. At most 1024 characters.
 	Description string `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
-	// The JSON Schema of an object, draft 2020-12 unless it says otherwise. A $ref may point only inside it.
+	// The JSON Schema of an object, draft 2020-12 unless it says otherwise. A $ref may point only inside it, and
+	// there are at most 200.
 	InputSchemaJson string `protobuf:"bytes,3,opt,name=input_schema_json,json=inputSchemaJson,proto3" json:"input_schema_json,omitempty"`
 	// Empty when there is none. It is published, but outputs are not checked against it.
 	OutputSchemaJson string `protobuf:"bytes,4,opt,name=output_schema_json,json=outputSchemaJson,proto3" json:"output_schema_json,omitempty"`

@@ -43,7 +43,8 @@ const (
 // Accept requests of up to 16 MiB, and send no larger answer. Fields that end in _json hold JSON text, in which
 // integers keep all their digits.
 //
-// To refuse a call, end it with one of the first three statuses. Its message goes to the agent, so say what would work.
+// To refuse a call, end it with one of the first three statuses. Its message goes to the agent, so say what would work,
+// in at most 1000 characters.
 //
 //	INVALID_ARGUMENT     invalid_request, 400
 //	PERMISSION_DENIED    forbidden, 403
@@ -151,7 +152,8 @@ func (c *toolServiceClient) ResolveUser(ctx context.Context, in *ResolveUserRequ
 // Accept requests of up to 16 MiB, and send no larger answer. Fields that end in _json hold JSON text, in which
 // integers keep all their digits.
 //
-// To refuse a call, end it with one of the first three statuses. Its message goes to the agent, so say what would work.
+// To refuse a call, end it with one of the first three statuses. Its message goes to the agent, so say what would work,
+// in at most 1000 characters.
 //
 //	INVALID_ARGUMENT     invalid_request, 400
 //	PERMISSION_DENIED    forbidden, 403

@@ -14,7 +14,13 @@ import shop.toolkit.Tools;
 final class SelfTest {
   private static final Logger LOG = Logger.getLogger(SelfTest.class.getName());
 
-  record Input(@JsonProperty(required = true) String action, long value, String text) {}
+  record Input(@JsonProperty(required = true) String action, long value, String text) {
+    Input {
+      if (action.equals("failEarly")) {
+        throw new IllegalStateException("the password is swordfish");
+      }
+    }
+  }
 
   record Echo(long value, int textLength, List<String> seen, @JsonRawValue String context) {}
 

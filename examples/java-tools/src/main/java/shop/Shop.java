@@ -41,8 +41,9 @@ public final class Shop {
   private static Optional<Order> ownOrder(String number, Run run) {
     long tenant =
         Tools.verifiedClaims(run)
+            .map(claims -> claims.path("tenant_id"))
+            .filter(claim -> claim.isIntegralNumber() && claim.canConvertToLong())
             .orElseThrow(() -> Refusal.forbidden("Only a signed-in user has orders."))
-            .path("tenant_id")
             .longValue();
     return ORDERS.stream()
         .filter(order -> order.tenant() == tenant && order.number().equals(number))

@@ -1,8 +1,11 @@
 package shop.toolkit;
 
 import com.fasterxml.jackson.core.JsonProcessingException;
+import com.fasterxml.jackson.core.exc.InputCoercionException;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.SerializationFeature;
+import com.fasterxml.jackson.databind.exc.MismatchedInputException;
 import com.github.victools.jsonschema.generator.Option;
 import com.github.victools.jsonschema.generator.OptionPreset;
 import com.github.victools.jsonschema.generator.SchemaGenerator;
@@ -24,7 +27,10 @@ import java.util.function.Function;
 
 /** What a tool service offers. Copy this package as it is. */
 public final class Tools {
-  static final ObjectMapper JSON = new ObjectMapper();
+  static final ObjectMapper JSON =
+      new ObjectMapper()
+          .findAndRegisterModules()
+          .disable(SerializationFeature.WRITE_DATES_AS_TIMESTAMPS);
 
   private static final SchemaGenerator SCHEMAS =
       new SchemaGenerator(
@@ -105,11 +111,19 @@ public final class Tools {
     return this;
   }
 
-  private static <I> I read(String json, Class<I> type) {
+  private static <I> I read(String json, Class<I> type) throws JsonProcessingException {
     try {
       return JSON.readValue(json, type);
     } catch (JsonProcessingException error) {
-      throw Refusal.invalidRequest(String.format("input: %.300s", error.getOriginalMessage()));
+      if (error.getCause() instanceof Refusal refusal) {
+        throw refusal;
+      }
+      if (error instanceof MismatchedInputException
+          || error.getCause() instanceof InputCoercionException) {
+        throw Refusal.invalidRequest(String.format("input: %.300s", error.getOriginalMessage()));
+      }
+      // The class's own constructor failed, and its message is private.
+      throw error;
     }
   }
 }
