@@ -15,7 +15,7 @@ const SCHEMA: &str = "
     INSERT INTO parent VALUES (1);
     INSERT INTO child WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000) SELECT i, 1 FROM n;";
 
-const DATASETS: &str = "max_connections = 1\n[datasets]\nparent = { public = true }\nchild = { public = true }";
+const DATASETS: &str = "max_connections = 1\nschema_check_interval = \"1h\"\n[datasets]\nparent = { public = true }\nchild = { public = true }";
 
 const SLOW: &str =
     r#"{"aggregate": [{"fn": "sum", "col": "child.parent.child.parent.child.parent.child.id", "as": "n"}]}"#;

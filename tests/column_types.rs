@@ -29,8 +29,11 @@ async fn reduce(host: &Host, function: &str, column: &str) -> Value {
 }
 
 async fn a_column_that_ignores_case(engine: Engine) {
-    let (setup, ty) =
-        if engine == Engine::Sqlite { ("", "text COLLATE NOCASE") } else { ("CREATE EXTENSION citext;", "citext") };
+    let (setup, ty) = match engine {
+        Engine::Sqlite => ("", "text COLLATE NOCASE"),
+        Engine::Postgres => ("CREATE EXTENSION citext;", "citext"),
+        Engine::MySql | Engine::MariaDb => ("", "text COLLATE utf8mb4_general_ci"),
+    };
     let sql = format!(
         "{setup} CREATE TABLE t (id integer, email {ty}, code text); INSERT INTO t VALUES (1, 'Ann@x', 'a'), (2, 'ann@x', 'A')"
     );
@@ -41,7 +44,9 @@ async fn a_column_that_ignores_case(engine: Engine) {
     };
     let is = |text| json!({ "col": "key", "op": "eq", "value": text });
     assert_eq!(counts(json!("email"), is("ANN@x")).await, json!([2]));
-    assert_eq!(counts(json!({ "fn": "lower", "args": ["email"] }), is("ANN@x")).await, json!([]));
+    // In MySQL, text keeps the collation of the column that it is made from.
+    let lowered = if engine.is_mysql() { json!([2]) } else { json!([]) };
+    assert_eq!(counts(json!({ "fn": "lower", "args": ["email"] }), is("ANN@x")).await, lowered);
     let code = json!({ "case": [{ "when": { "col": "email", "op": "isNotNull" }, "then": "code" }] });
     assert_eq!(counts(code, json!([])).await, json!([1, 1]));
 }

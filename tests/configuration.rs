@@ -10,7 +10,7 @@ async fn every_problem_is_listed(engine: Engine) {
     let config = database.configured(&fixture("wrong.toml"));
     let checked = database.run(&config, &["check"]);
     assert_eq!(checked.code, Some(1));
-    assert_snapshot(&format!("wrong-{engine:?}").to_lowercase(), &checked.stderr);
+    assert_snapshot(&format!("wrong-{engine:?}").to_lowercase(), &checked.stderr.replace(&database.name, "test"));
     let served = database.run(&config, &["serve"]);
     assert!(served.code == Some(1) && served.stderr.ends_with(&checked.stderr), "{served:?}");
 }
@@ -46,7 +46,7 @@ async fn each_of_these_alone_stops_the_start() {
         ("\"login = {{sub}}\"", "'\"logon\" <> {{sub}}'", "no such column: logon"),
         ("test.db", "absent.db", "there is no database file"),
         ("sqlite://test.db", "sqlite://cortex.toml", "not a database"),
-        ("sqlite://test.db", "oracle://user:hunter2@db", "it must start with sqlite:// or postgres://"),
+        ("sqlite://test.db", "oracle://user:hunter2@db", "it must start with sqlite://, postgres:// or mysql://"),
         ("[claims]", "[claims", "cortex.toml:3:8: "),
     ] {
         assert!(sound.contains(from), "{from}");

@@ -10,13 +10,16 @@ fn many_jobs(engine: Engine) -> String {
     let time = match engine {
         Engine::Sqlite => "datetime('2020-01-01', i || ' hours')",
         Engine::Postgres => "timestamptz '2020-01-01Z' + i * interval '1 hour'",
+        Engine::MySql | Engine::MariaDb => "'2020-01-01' + INTERVAL i HOUR",
     };
-    let numbers = "WITH RECURSIVE n (i) AS (SELECT 100 UNION ALL SELECT i + 1 FROM n WHERE i < 20000)";
+    let numbers = "WITH RECURSIVE d (j) AS (SELECT 0 UNION ALL SELECT j + 1 FROM d WHERE j < 139),
+        n (i) AS (SELECT 100 + a.j * 140 + b.j FROM d a, d b)";
+    let tables = if engine.is_mysql() { "TABLE site, job, part" } else { "" };
     format!(
         "INSERT INTO site (id, org_id) {numbers} SELECT i, 1 FROM n;
          INSERT INTO job (id, org_id, site_id, meter, booked_at) {numbers} SELECT i, 1, i, i, {time} FROM n;
          INSERT INTO part (id, job_id) {numbers} SELECT i, i FROM n;
-         ANALYZE;"
+         ANALYZE {tables};"
     )
 }
 
@@ -45,10 +48,16 @@ async fn plain_filters_keep_their_indexes(engine: Engine) {
     ] {
         for (filter, is_fenced) in [(json!([filter]), false), (json!([can_fail, filter]), true)] {
             let plan = explain(&database, dataset, &json!({ "select": [select], "filter": filter }));
-            let scans_a_table =
-                plan.contains("Seq Scan") || plan.contains("-- SCAN t_1\n") || plan.contains("AUTOMATIC");
+            // MySQL cannot tell a view's plain columns from its expressions, so all stay outside the fence.
+            if dataset == "readings" && engine.is_mysql() {
+                continue;
+            }
+            let scans =
+                ["Seq Scan", "-- SCAN t_1\n", "AUTOMATIC", "Table scan on t_1 ", "\"t_1\", \"access_type\": \"ALL"];
+            let in_one_line = plan.split_whitespace().filter(|word| *word != "--").collect::<Vec<_>>().join(" ");
+            let scans_a_table = scans.iter().any(|scan| plan.contains(scan) || in_one_line.contains(scan));
             assert!(plan.contains(index) && !scans_a_table, "{plan}");
-            assert_eq!(plan.contains("OFFSET 0"), is_fenced, "{plan}");
+            assert_eq!(plan.contains("OFFSET 0") || plan.contains("LIMIT 9223"), is_fenced, "{plan}");
         }
     }
 }

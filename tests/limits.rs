@@ -47,8 +47,8 @@ async fn the_widest_legal_queries_are_answered(engine: Engine) {
         json!([1])
     );
     let ancestor = |steps| json!({ "select": [format!("{}name", "parent.".repeat(steps))], "limit": 1 });
-    assert_eq!(host.query("sites", ancestor(63)).await.column(), json!([null]));
-    host.query("sites", ancestor(64)).await.assert_refused(400, "more than 64 tables");
+    assert_eq!(host.query("sites", ancestor(60)).await.column(), json!([null]));
+    host.query("sites", ancestor(61)).await.assert_refused(400, "more than 61 tables");
     assert_eq!(
         host.query("bays", r#"{"limit": 1e30, "offset": 1e30, "sort": [{"col": "slot"}]}"#).await.rows(),
         json!([])
@@ -76,7 +76,7 @@ async fn hostile_sizes_are_refused_and_the_host_goes_on() {
         (json!({ "select": many_keys }).to_string(), "at most 1000 keys"),
         (json!({ "select": ["id"], "sort": vec![json!({ "col": "id" }); 5000] }).to_string(), "database's own limits"),
         (json!({ "select": ["字".repeat(80_000)] }).to_string(), "字…'"),
-        (json!({ "join": ["site.jobs.".repeat(20_000)] }).to_string(), "more than 64 tables"),
+        (json!({ "join": ["site.jobs.".repeat(20_000)] }).to_string(), "more than 61 tables"),
         (r#"{"filter": {"col": "fee", "op": "gt", "value": 1e999999999999}}"#.to_owned(), "out of range"),
         (format!(r#"{{"filter": {{"col": "fee", "op": "gt", "value": {}}}}}"#, "9".repeat(200_000)), "out of range"),
     ] {

@@ -8,12 +8,12 @@ on_each_engine!(names_follow_the_keys);
 
 const SCHEMA: &str = r#"
     CREATE TABLE port (id integer PRIMARY KEY, "HubId" integer REFERENCES port (id), name text);
-    CREATE TABLE ship (id integer PRIMARY KEY, port text, "PORT_ID" integer REFERENCES port);
+    CREATE TABLE ship (id integer PRIMARY KEY, port text, "PORT_ID" integer REFERENCES port (id));
     CREATE TABLE trip (
         id integer PRIMARY KEY, from_id integer REFERENCES port (id), to_id integer REFERENCES port (id),
         captain integer REFERENCES ship (id), FOREIGN KEY (to_id) REFERENCES port (id));
-    CREATE TABLE berth (ship_id integer REFERENCES ship, port_id integer REFERENCES port, since date, PRIMARY KEY (ship_id, port_id));
-    CREATE TABLE ban (ship_id integer REFERENCES ship, trip_id integer REFERENCES trip, owner text, PRIMARY KEY (ship_id, trip_id));
+    CREATE TABLE berth (ship_id integer REFERENCES ship (id), port_id integer REFERENCES port (id), since date, PRIMARY KEY (ship_id, port_id));
+    CREATE TABLE ban (ship_id integer REFERENCES ship (id), trip_id integer REFERENCES trip (id), owner text, PRIMARY KEY (ship_id, trip_id));
     CREATE TABLE shelf (aisle integer, slot integer, holds text, PRIMARY KEY (aisle, slot));
     CREATE TABLE jar (s integer, a integer, FOREIGN KEY (a, s) REFERENCES shelf (aisle, slot));
     INSERT INTO port VALUES (1, NULL, 'hub'), (2, 1, 'spoke');
@@ -31,7 +31,9 @@ const DATASETS: &str = r#"
     jars = { table = "jar", public = true, exclude = ["a"] }"#;
 
 async fn names_follow_the_keys(engine: Engine) {
-    let database = Database::new(engine, SCHEMA).await;
+    // Only MySQL needs to be told which columns a key refers to.
+    let schema = if engine.is_mysql() { SCHEMA.to_owned() } else { SCHEMA.replace("ship (id)", "ship") };
+    let database = Database::new(engine, &schema).await.for_a_reader().await;
     let host = Host::start(&database, DATASETS, Topology::OneProcess);
     let relations = async |dataset| {
         let described = host.describe(dataset).await;

@@ -43,6 +43,16 @@ async fn a_string_claim_is_exact_under_any_collation(engine: Engine) {
             "CREATE EXTENSION citext; CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);",
             &["text COLLATE loose", "citext"][..],
         ),
+        Engine::MySql | Engine::MariaDb => (
+            "DO 0",
+            &[
+                "text COLLATE utf8mb4_general_ci",
+                "text COLLATE utf8mb4_bin",
+                "text CHARSET latin1",
+                "text CHARSET utf8mb3",
+                "varbinary(9)",
+            ][..],
+        ),
     };
     let database = Database::new(engine, setup).await;
     let scopes = [
@@ -58,6 +68,9 @@ async fn a_string_claim_is_exact_under_any_collation(engine: Engine) {
         database
             .execute(&format!("CREATE TABLE t{number} (id integer, owner {ty}); INSERT INTO t{number} VALUES {rows}"))
             .await;
+        if engine.is_mysql() {
+            database.execute(&format!("CREATE INDEX by_owner ON t{number} (owner)")).await;
+        }
         let host = host(&database, &format!("t{number}"), &scopes);
         for (index, scope) in scopes.iter().enumerate() {
             assert_eq!(
@@ -73,10 +86,30 @@ async fn a_string_claim_is_exact_against_any_type(engine: Engine) {
     let (ty, near_misses) = match engine {
         Engine::Sqlite => ("integer", &["007", "7.0", " 7", "7e0", "+7"][..]),
         Engine::Postgres => ("char(5)", &["7 "][..]),
+        Engine::MySql | Engine::MariaDb => ("integer", &["007", "7.0", " 7", "7x", "7 "][..]),
     };
     let database =
         Database::new(engine, &format!("CREATE TABLE t (id integer, owner {ty}); INSERT INTO t VALUES (1, '7')")).await;
-    let scopes = ["owner = {{sub}}", "({{sub}} = {{self}}.\"owner\")", "owner IN ({{names}})"];
+    database
+        .execute(&format!("CREATE TABLE member (t_id integer, login {ty}); INSERT INTO member VALUES (1, '7')"))
+        .await;
+    let scopes = [
+        "owner = {{sub}}",
+        "({{sub}} = {{self}}.\"owner\")",
+        "owner IN ({{names}})",
+        "NOT owner <> ({{sub}})",
+        "{{sub}} IN (owner, owner)",
+        "coalesce(owner, owner) = {{sub}}",
+        "EXISTS (SELECT 1 FROM member AS m WHERE m.t_id = {{self}}.id AND m.login = {{sub}})",
+        "id IN (SELECT t_id FROM member WHERE login IN ({{names}}))",
+        "{{sub}} IN (SELECT DISTINCT login FROM member WHERE t_id = {{self}}.id)",
+    ];
+    // In SQLite only a column converts what it meets, so the number 7 equals no text at all.
+    let scopes: Vec<_> = (scopes.into_iter())
+        .filter(|scope| {
+            engine != Engine::Sqlite || !(scope.starts_with("coalesce") || scope.contains("(owner, owner)"))
+        })
+        .collect();
     let host = host(&database, "t", &scopes);
     for (index, scope) in scopes.iter().enumerate() {
         for (sub, expected) in near_misses.iter().map(|sub| (*sub, json!([]))).chain([("7", json!([1]))]) {

@@ -26,7 +26,7 @@ pub(crate) async fn serve(
     let workers = match hop.endpoints {
         _ if !gateway.needs_workers() => None,
         Some(_) => configuration.remote_workers(&hop),
-        None => configuration.query_service().await.map(|service| Workers::in_process(service.routes(None))),
+        None => configuration.query_service().await.map(|service| Workers::in_process(service.into_routes(None))),
     };
     configuration.log_notes();
     let workers = configuration.accept(Some(workers))?;

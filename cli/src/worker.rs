@@ -32,7 +32,7 @@ pub(crate) async fn run(config: &Path, listen: &str) -> anyhow::Result<()> {
     let listener = TcpListener::bind(&addresses[..]).await.with_context(cannot_listen)?;
     let address = listener.local_addr()?;
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let server = Server::builder().http2_keepalive_interval(Some(PING_INTERVAL)).add_routes(service.routes(keys));
+    let server = Server::builder().http2_keepalive_interval(Some(PING_INTERVAL)).add_routes(service.into_routes(keys));
     shutdown::run_until_signal(|stop| {
         tracing::info!("the worker listens on {address}");
         server.serve_with_incoming_shutdown(incoming, stop)

@@ -73,6 +73,12 @@ impl Problems {
         &self.notes
     }
 
+    /// The problems at this place or inside it, each with its own place.
+    pub fn under(&self, place: &Place) -> impl Iterator<Item = String> {
+        let found = self.found.iter().filter(|(found, _)| found.0.starts_with(&place.0));
+        found.map(|(place, message)| format!("{place}: {message}"))
+    }
+
     /// Whether there is no problem.
     pub fn is_empty(&self) -> bool {
         self.found.is_empty()

@@ -3,8 +3,9 @@
 use cortex_host_proto::query::v1 as wire;
 use jiff::fmt::temporal::DateTimePrinter;
 
-use crate::calendar::{Moment, Zone};
+use crate::calendar::Moment;
 use crate::value::Type;
+use crate::zone::Zone;
 
 const PRINTER: DateTimePrinter = DateTimePrinter::new();
 
@@ -128,7 +129,8 @@ impl<'a> CellWriter<'a> {
     }
 
     fn moment(self, moment: Moment) {
-        let offset = if self.ty == Type::Instant { self.zone.offset } else { 0 };
+        // Offsets from before standard time have seconds, for which RFC 3339 has no place.
+        let offset = if self.ty == Type::Instant { self.zone.offset_at(moment) / 60 * 60 } else { 0 };
         // The last hours of the year 9999, a common "never", have no spelling east of Greenwich.
         let shifted = moment.shifted(offset).clock().map(|clock| (clock, offset));
         let Some((clock, offset)) = shifted.or_else(|| Some((moment.clock()?, 0))) else { return self.null() };

@@ -2,12 +2,8 @@
 
 use std::fmt;
 
+use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time, datetime};
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
-
-use crate::failure::{Outcome, refuse};
-use crate::names::quoted;
 
 pub(crate) const SECOND: i64 = 1_000_000;
 pub(crate) const DAY: i64 = 86_400 * SECOND;
@@ -36,6 +32,11 @@ impl Moment {
         self.is_readable().then(|| EPOCH.checked_add(SignedDuration::from_micros(self.0)).ok()).flatten()
     }
 
+    /// A user's zone can move a literal a few hours off the calendar, for which MySQL has no spelling.
+    pub(crate) fn nearest_clock(self) -> DateTime {
+        self.clamp(Self::YEAR_1, Self(Self::YEAR_10000.0 - 1)).clock().unwrap_or(EPOCH)
+    }
+
     pub(crate) fn shifted(self, seconds: i32) -> Self {
         Self(self.0.saturating_add(i64::from(seconds) * SECOND))
     }
@@ -50,22 +51,6 @@ impl fmt::Display for Moment {
         match self.clock() {
             Some(clock) => write!(out, "{clock}"),
             None => write!(out, "{} microseconds from 1970", self.0),
-        }
-    }
-}
-
-/// The user's time zone, taken at its offset now for every row.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Zone {
-    /// Seconds ahead of UTC.
-    pub(crate) offset: i32,
-}
-
-impl Zone {
-    pub(crate) fn named(name: &str, now: Timestamp) -> Outcome<Self> {
-        match TimeZone::get(name) {
-            Ok(zone) if !zone.is_unknown() => Ok(Self { offset: zone.to_offset(now).seconds() }),
-            _ => refuse(format!("{} is not an IANA time zone such as 'Europe/Paris' or 'UTC'.", quoted(name))),
         }
     }
 }
@@ -177,13 +162,5 @@ mod tests {
         {
             assert_eq!(instant(wrong), None, "{wrong}");
         }
-    }
-
-    #[test]
-    fn a_zone_has_its_offset_now() {
-        let offset = |name, now: &str| Zone::named(name, now.parse().unwrap()).map(|zone| zone.offset).ok();
-        assert_eq!(offset("America/New_York", "2025-01-01T00:00Z"), Some(-5 * 3600));
-        assert_eq!(offset("America/New_York", "2025-07-01T00:00Z"), Some(-4 * 3600));
-        assert_eq!(offset("Etc/Unknown", "2025-07-01T00:00Z"), None);
     }
 }

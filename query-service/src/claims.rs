@@ -7,15 +7,17 @@ use serde_json::Value as Json;
 use crate::failure::{Failure, Outcome};
 use crate::names::{quoted, suggestion};
 use crate::settings::{ClaimSettings, ClaimType, RequireSettings};
-use crate::value::Value;
+use crate::value::{Value, plain_integer};
 
 const MAX_LIST_ENTRIES: usize = 10_000;
 
 /// A claim's position among the declared ones.
 pub(crate) type ClaimId = usize;
 
+#[derive(Clone)]
 pub(crate) struct DeclaredClaims(IndexMap<String, Declared>);
 
+#[derive(Clone)]
 pub(crate) struct Declared {
     pub(crate) ty: ClaimType,
     pub(crate) list: bool,
@@ -137,10 +139,7 @@ impl ClaimType {
                 Some(Value::Text(text.clone()))
             }
             (Self::Integer, Json::Number(number)) => number.as_i64().map(Value::Integer),
-            // Only the plain spelling, or the users "7" and "007" would be one.
-            (Self::Integer, Json::String(text)) => {
-                text.parse().ok().filter(|number: &i64| number.to_string() == *text).map(Value::Integer)
-            }
+            (Self::Integer, Json::String(text)) => plain_integer(text).map(Value::Integer),
             (Self::Boolean, Json::Bool(truth)) => Some(Value::Boolean(*truth)),
             (Self::Uuid, Json::String(text)) => text.parse().ok().map(Value::Uuid),
             _ => None,

@@ -9,19 +9,21 @@ use tracing::{Instrument, info_span};
 
 use crate::answer::Answer;
 use crate::bind::bind;
-use crate::calendar::Zone;
 use crate::catalog::Catalog;
 use crate::database::{Database, RunError};
 use crate::failure::{Failure, Kind, Locate, Outcome};
 use crate::plan::plan;
+use crate::settings::ZoneOffsets;
 use crate::sql::{Statement, render};
 use crate::value::Type;
+use crate::zone::Zone;
 
 const READINESS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Engine {
     pub(crate) catalog: Catalog,
     pub(crate) database: Database,
+    pub(crate) zone_offsets: ZoneOffsets,
     pub(crate) query_timeout: Duration,
     pub(crate) max_answer_bytes: usize,
 }
@@ -54,29 +56,29 @@ impl Engine {
         let statement = Statement { text: prefix.to_owned() + &statement.text, ..statement };
         let rows = self.execute(statement, answer, self.query_timeout).await?.rows_json;
         let rows: Vec<serde_json::Value> = serde_json::from_slice(&rows).unwrap_or_default();
-        let plan = rows.iter().filter_map(|row| row["line"].as_str()).map(str::to_owned).collect();
+        let plan = rows.iter().filter_map(|row| row["line"].as_str()).flat_map(str::lines).map(str::to_owned).collect();
         Ok(Explanation { sql, parameters, plan })
     }
 
     /// A pool that is all in use is not tried: waiting in its queue would report a busy worker as a broken one.
     pub(crate) async fn ping(&self) -> Outcome<()> {
         if !self.database.is_fully_busy() {
-            let statement = Statement { text: "SELECT 1".to_owned(), parameters: Vec::new() };
-            self.execute(statement, Answer::without_rows(), READINESS_TIMEOUT).await?;
+            self.execute(Statement::of("SELECT 1"), Answer::without_rows(), READINESS_TIMEOUT).await?;
         }
         Ok(())
     }
 
     fn compile(&self, request: &wire::RunQueryRequest) -> Outcome<(Statement, Answer)> {
         let claims = self.catalog.claims.read(&payload(&request.claims_json)?)?;
-        let zone = request.time_zone.as_deref().map(|name| Zone::named(name, Timestamp::now()));
+        let zone = request.time_zone.as_deref().map(|name| Zone::named(name, self.zone_offsets, Timestamp::now()));
         let zone = zone.transpose().at("timeZone").at("context")?.unwrap_or_default();
         let empty = wire::Query::default();
         let query = request.query.as_ref().unwrap_or(&empty);
 
         let bound = info_span!("bind").in_scope(|| bind(&self.catalog, &request.dataset, query, &claims, zone))?;
         let plan = info_span!("plan", cortex.dataset = request.dataset).in_scope(|| plan(bound));
-        let statement = info_span!("render").in_scope(|| render(&plan, &claims, &*self.database.dialect))?;
+        let mut statement = info_span!("render").in_scope(|| render(&plan, &claims, &*self.database.dialect))?;
+        statement.policies = self.catalog.policies(plan.sources.iter().map(|source| source.rows), &claims);
 
         let keys = plan.answer.row.iter().map(|(key, expr)| (key.as_str(), expr.ty));
         Ok((statement, Answer::new(keys, zone, plan.answer.limit, self.max_answer_bytes)))

@@ -2,6 +2,7 @@
 
 use crate::catalog::{Column, KeyPair, Rows};
 use crate::value::{Type, Value};
+use crate::zone::{History, Towards};
 
 /// Numbers a value that one level of the statement hands to the next: a table's field, a group key, an aggregate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,12 +17,19 @@ pub(crate) struct Expr<'c> {
 #[derive(Clone, Debug)]
 pub(crate) enum Node<'c> {
     Cell(Cell<'c>),
-    /// A value that an earlier stage worked out. A group key remembers the column that it is.
-    Earlier(Slot, Option<&'c Column>),
+    /// A value that an earlier stage worked out.
+    Earlier(Slot, Lineage<'c>),
     Literal(Value),
     Apply(Operation, Vec<Expr<'c>>),
     Coalesce(Vec<Expr<'c>>),
     Cases(Vec<(Predicate<'c>, Expr<'c>)>, Option<Box<Expr<'c>>>),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Lineage<'c> {
+    /// The column that a group key is.
+    pub(crate) column: Option<&'c Column>,
+    pub(crate) made_from: Option<&'c Column>,
 }
 
 /// A column of one of the sources. The slot holds its raw value, which is read as the column's type where it is used.
@@ -47,6 +55,8 @@ pub(crate) enum Operation {
     Length,
     /// A date and a `Value::Shift`.
     Shift,
+    /// Moves a date's clock by the zone's offset at that time.
+    Rezone(&'static History, Towards),
     StartOf(Unit),
     PartOf(Unit),
 }
@@ -175,8 +185,21 @@ impl<'c> Expr<'c> {
     pub(crate) fn column(&self) -> Option<&'c Column> {
         match self.node {
             Node::Cell(cell) => Some(cell.column),
-            Node::Earlier(_, column) => column,
+            Node::Earlier(_, lineage) => lineage.column,
             _ => None,
+        }
+    }
+
+    /// The first column that gives this its value, for an engine in which text must be told its collation.
+    pub(crate) fn made_from(&self) -> Option<&'c Column> {
+        match &self.node {
+            Node::Cell(cell) => Some(cell.column),
+            Node::Earlier(_, lineage) => lineage.made_from,
+            Node::Literal(_) => None,
+            Node::Apply(_, arguments) | Node::Coalesce(arguments) => arguments.iter().find_map(Self::made_from),
+            Node::Cases(branches, otherwise) => {
+                branches.iter().map(|(_, then)| then).chain(otherwise.as_deref()).find_map(Self::made_from)
+            }
         }
     }
 
@@ -268,7 +291,7 @@ impl Unit {
     pub(crate) const ALL: [Self; 8] =
         [Self::Year, Self::Quarter, Self::Month, Self::Week, Self::Day, Self::DayOfWeek, Self::Hour, Self::Minute];
 
-    /// PostgreSQL's name for it, which the functions added to SQLite take too.
+    /// PostgreSQL's name for it. SQLite's added functions take the same, and so does MySQL but for the day of the week.
     pub(crate) fn sql_name(self) -> &'static str {
         match self {
             Self::Year => "year",

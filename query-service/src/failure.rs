@@ -9,7 +9,7 @@ pub(crate) type Outcome<T> = Result<T, Failure>;
 /// The message is for a language model that will try again. It never holds SQL or a value from the database.
 #[derive(Debug)]
 pub(crate) struct Failure {
-    kind: Kind,
+    pub(crate) kind: Kind,
     message: String,
     /// The path to the fault, innermost step first, because it grows as the failure travels outwards.
     path: Vec<(&'static str, Option<usize>)>,

@@ -10,13 +10,13 @@ use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status};
 
-use crate::engine::Engine;
+use crate::live::Live;
 
 /// Room for the largest JSON body that a gateway takes, which can triple as protobuf, and for the claims.
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
 /// With no keys, every caller is believed.
-pub(crate) fn routes(engine: Arc<Engine>, keys: Option<Keys>) -> Routes {
+pub(crate) fn routes(service: Arc<Live>, keys: Option<Keys>) -> Routes {
     let authenticate = move |request: Request<()>| {
         let offered = request.metadata().get("authorization").map_or(&[][..], |value| value.as_bytes());
         match &keys {
@@ -26,18 +26,18 @@ pub(crate) fn routes(engine: Arc<Engine>, keys: Option<Keys>) -> Routes {
             _ => Ok(request),
         }
     };
-    let server = QueryServiceServer::from_arc(engine).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let server = QueryServiceServer::from_arc(service).max_decoding_message_size(MAX_REQUEST_BYTES);
     // The interceptor sees the headers alone, so a stranger's message is never read.
     Routes::new(TracedServer(InterceptedService::new(server, authenticate))).prepare()
 }
 
 #[tonic::async_trait]
-impl QueryService for Engine {
+impl QueryService for Live {
     async fn list_datasets(
         &self,
         _: Request<wire::ListDatasetsRequest>,
     ) -> Result<Response<wire::ListDatasetsResponse>, Status> {
-        Ok(Response::new(wire::ListDatasetsResponse { datasets: self.catalog.manifest() }))
+        Ok(Response::new(wire::ListDatasetsResponse { datasets: self.engine().catalog.manifest() }))
     }
 
     async fn run_query(
@@ -51,7 +51,7 @@ impl QueryService for Engine {
         &self,
         _: Request<wire::CheckReadyRequest>,
     ) -> Result<Response<wire::CheckReadyResponse>, Status> {
-        self.ping().await?;
+        self.engine().ping().await?;
         Ok(Response::new(wire::CheckReadyResponse {}))
     }
 }

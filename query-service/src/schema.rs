@@ -1,6 +1,7 @@
 //! What the database says about its tables, in terms that every engine shares.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::value::Type;
 
@@ -22,6 +23,16 @@ pub(crate) struct Table {
     pub(crate) foreign_keys: Vec<ForeignKey>,
     /// Why its columns could not be listed.
     pub(crate) fault: Option<String>,
+    pub(crate) is_partition: bool,
+    pub(crate) row_security: RowSecurity,
+}
+
+/// How PostgreSQL's policies apply when our role reads a table or a view.
+pub(crate) struct RowSecurity {
+    /// The tables and views that must go on applying them, or why they would not restrict its rows.
+    pub(crate) guards: Result<Vec<TableName>, String>,
+    /// The settings that the policies name outright.
+    pub(crate) settings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +64,8 @@ pub(crate) struct ForeignKey {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Storage {
     Integer,
+    /// Arithmetic on it fails below zero, until it is converted.
+    Unsigned,
     Decimal,
     Single,
     Double,
@@ -62,6 +75,11 @@ pub(crate) enum Storage {
     PaddedText,
     /// Text whose own type ignores case.
     CaselessText(NamedType),
+    /// Text in a character set of its own.
+    Encoded(Arc<Encoding>),
+    /// An enum or a set, which compares as such text but sorts by position. It has the enum's labels.
+    Labelled(Arc<Encoding>, Vec<String>),
+    Bytes,
     Uuid,
     /// An IP address, whose cast to text would add a mask.
     Address,
@@ -80,6 +98,15 @@ pub(crate) struct NamedType {
     /// Absent when the connection's role may not name the type.
     pub(crate) name: Option<TableName>,
     pub(crate) labels: Vec<String>,
+}
+
+/// A MySQL column's character set and collation.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Encoding {
+    pub(crate) charset: String,
+    pub(crate) collation: String,
+    /// The collation of `utf8mb4` that is most like it.
+    pub(crate) unicode_collation: String,
 }
 
 /// What SQLite converts a value to as it stores or compares it: <https://sqlite.org/datatype3.html#affinity>.
@@ -113,7 +140,19 @@ impl Schema {
 impl Table {
     pub(crate) fn named(name: TableName) -> Self {
         let (columns, primary_key, foreign_keys) = Default::default();
-        Self { name, on_search_path: true, comment: None, columns, primary_key, foreign_keys, fault: None }
+        let guards = Err("only PostgreSQL has row-level security; write a scope".to_owned());
+        let row_security = RowSecurity { guards, settings: Vec::new() };
+        Self {
+            name,
+            on_search_path: true,
+            comment: None,
+            columns,
+            primary_key,
+            foreign_keys,
+            fault: None,
+            is_partition: false,
+            row_security,
+        }
     }
 
     /// Keeps the keys in the order of their columns, and drops one that is declared twice.

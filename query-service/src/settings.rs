@@ -16,6 +16,9 @@ pub(crate) struct DatabaseSettings {
     pub(crate) zone_offsets: ZoneOffsets,
     pub(crate) max_connections: NonZeroUsize,
     pub(crate) max_answer_bytes: NonZeroUsize,
+    pub(crate) settings: IndexMap<String, String>,
+    pub(crate) pooler: bool,
+    pub(crate) schema_check_interval: Interval,
 }
 
 impl Default for DatabaseSettings {
@@ -26,17 +29,21 @@ impl Default for DatabaseSettings {
             zone_offsets: ZoneOffsets::Current,
             max_connections: const { NonZeroUsize::new(16).unwrap() },
             max_answer_bytes: const { NonZeroUsize::new(16 << 20).unwrap() },
+            settings: IndexMap::new(),
+            pooler: false,
+            schema_check_interval: Interval(Duration::from_secs(2)),
         }
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ZoneOffsets {
     Current,
+    Historical,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ClaimSettings {
     #[serde(rename = "type")]
@@ -57,7 +64,9 @@ pub(crate) enum ClaimType {
     Uuid,
 }
 
-#[derive(Default, Deserialize)]
+pub(crate) type AllDatasets = IndexMap<String, DatasetSettings>;
+
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct DatasetSettings {
     pub(crate) table: Option<String>,
@@ -65,6 +74,7 @@ pub(crate) struct DatasetSettings {
     pub(crate) description: Option<String>,
     pub(crate) scope: Option<String>,
     pub(crate) scope_via: Option<String>,
+    pub(crate) rls: bool,
     pub(crate) public: bool,
     pub(crate) require: Option<RequireSettings>,
     pub(crate) exclude: Vec<String>,
@@ -79,23 +89,25 @@ pub(crate) struct DatasetSettings {
 /// For each claim, the value or the list of values that will do.
 pub(crate) type RequireSettings = IndexMap<String, Value>;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct OrderSettings {
     pub(crate) col: String,
     pub(crate) dir: Option<Direction>,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Clone, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Direction {
     Asc,
     Desc,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ColumnSettings {
+    /// The table's column that goes by this name.
+    pub(crate) column: Option<String>,
     pub(crate) sql: Option<String>,
     #[serde(rename = "type")]
     pub(crate) ty: Option<DeclaredType>,
@@ -116,9 +128,16 @@ pub(crate) enum DeclaredType {
     LocalDatetime,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RelationSettings {
     pub(crate) dataset: String,
     pub(crate) on: Vec<String>,
+}
+
+impl ColumnSettings {
+    /// Whether its key is a new name, and not that of one of the table's columns.
+    pub(crate) fn is_named_here(&self) -> bool {
+        self.sql.is_some() || self.column.is_some()
+    }
 }

@@ -1,58 +1,83 @@
 //! From a configuration to an engine, by way of every check that can be made before the first query.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use cortex_host_config::{Document, Place, Problems};
-use indexmap::IndexMap;
 
 use crate::answer::Answer;
 use crate::catalog::{Catalog, Field};
 use crate::claims::DeclaredClaims;
-use crate::database::Database;
+use crate::database::{Database, RunError};
 use crate::engine::Engine;
 use crate::schema::Schema;
-use crate::settings::{DatabaseSettings, DatasetSettings, ZoneOffsets};
+use crate::settings::{AllDatasets, DatabaseSettings};
 use crate::sql::probe;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_QUERY_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 const MAX_CONNECTIONS: usize = 10_000;
 
-/// `None` if it got no further than the problems that it reports. An engine that comes with problems must not serve.
-pub(crate) async fn start(document: &Document, problems: &mut Problems) -> Option<Engine> {
-    let settings: DatabaseSettings = document.section("database", problems);
-    let claims = DeclaredClaims::new(document.section("claims", problems), problems);
-    let datasets: IndexMap<String, DatasetSettings> = document.section("datasets", problems);
-    Catalog::check_settings(&datasets, &claims, problems);
-
-    let (database, schema) = open(&settings, document, problems).await?;
-    let catalog = Catalog::build(&datasets, claims, &schema, &*database.dialect, problems);
-    try_templates(&catalog, &database, problems).await;
-    let ZoneOffsets::Current = settings.zone_offsets;
-    Some(Engine {
-        catalog,
-        database,
-        query_timeout: settings.query_timeout.0,
-        max_answer_bytes: settings.max_answer_bytes.get(),
-    })
+/// The configuration as it was read, from which an engine is made anew when the schema changes.
+pub(crate) struct Blueprint {
+    pub(crate) database: DatabaseSettings,
+    pub(crate) datasets: AllDatasets,
+    claims: DeclaredClaims,
+    directory: PathBuf,
 }
 
-async fn open(settings: &DatabaseSettings, document: &Document, problems: &mut Problems) -> Option<(Database, Schema)> {
-    let place = |key| Place::section("database").key(key);
-    if !(Duration::from_millis(1)..=MAX_QUERY_TIMEOUT).contains(&settings.query_timeout.0) {
-        problems.add(place("query_timeout"), "it must be from 1ms to 24h");
-        return None;
+impl Blueprint {
+    pub(crate) fn read(document: &Document, problems: &mut Problems) -> Self {
+        let database = document.section("database", problems);
+        let claims = DeclaredClaims::new(document.section("claims", problems), problems);
+        let datasets = document.section("datasets", problems);
+        Catalog::check_settings(&datasets, &claims, problems);
+        Self { database, datasets, claims, directory: document.directory().to_owned() }
     }
-    if settings.max_connections.get() > MAX_CONNECTIONS {
-        problems.add(place("max_connections"), format!("it must be at most {MAX_CONNECTIONS}"));
-        return None;
+
+    pub(crate) async fn connect(&self, problems: &mut Problems) -> Option<(Database, Schema)> {
+        let (settings, place) = (&self.database, |key| Place::section("database").key(key));
+        for (key, interval) in
+            [("query_timeout", settings.query_timeout), ("schema_check_interval", settings.schema_check_interval)]
+        {
+            if !(Duration::from_millis(1)..=LONGEST_INTERVAL).contains(&interval.0) {
+                problems.add(place(key), "it must be from 1ms to 24h");
+                return None;
+            }
+        }
+        if settings.max_connections.get() > MAX_CONNECTIONS {
+            problems.add(place("max_connections"), format!("it must be at most {MAX_CONNECTIONS}"));
+            return None;
+        }
+        let schemas: Vec<_> = self.datasets.values().filter_map(|dataset| dataset.schema.clone()).collect();
+        let opened = match &settings.url {
+            _ if problems.is_unreadable(&place("url")) => return None,
+            Some(url) => Database::open(url, settings, &self.directory, &schemas).await,
+            None => Err("this key is required, as in \"sqlite://shop.db\" or \"postgres://reader@db/shop\"".to_owned()),
+        };
+        opened.map_err(|message| problems.add(place("url"), message)).ok()
     }
-    let opened = match &settings.url {
-        _ if problems.is_unreadable(&place("url")) => return None,
-        Some(url) => Database::open(url, settings, document.directory()).await,
-        None => Err("this key is required, as in \"sqlite://shop.db\" or \"postgres://reader@db/shop\"".to_owned()),
-    };
-    opened.map_err(|message| problems.add(place("url"), message)).ok()
+
+    /// No dataset that has a problem may be served.
+    pub(crate) async fn build(
+        &self,
+        datasets: &AllDatasets,
+        database: Database,
+        schema: &Schema,
+        problems: &mut Problems,
+    ) -> Engine {
+        let settings = &self.database;
+        let catalog =
+            Catalog::build(datasets, self.claims.clone(), &settings.settings, schema, &*database.dialect, problems);
+        try_templates(&catalog, &database, problems).await;
+        Engine {
+            catalog,
+            database,
+            zone_offsets: settings.zone_offsets,
+            query_timeout: settings.query_timeout.0,
+            max_answer_bytes: settings.max_answer_bytes.get(),
+        }
+    }
 }
 
 /// Has the database check each scope and each computed column.
@@ -67,9 +92,18 @@ async fn try_templates(catalog: &Catalog, database: &Database, problems: &mut Pr
             }
         }
         for (place, template, computed) in templates {
-            let statement = probe(&dataset.rows.table, template, computed, &claims, &*database.dialect);
-            if let Err(error) = database.run(statement, Answer::without_rows(), PROBE_TIMEOUT).await {
-                problems.add(place, format!("the database refuses this SQL: {error}"));
+            let mut statement = probe(&dataset.rows.table, template, computed, &claims, &*database.dialect);
+            statement.policies = catalog.policies([&dataset.rows], &claims);
+            let is_under_policies = statement.policies.is_some();
+            match database.run(statement, Answer::without_rows(), PROBE_TIMEOUT).await {
+                Ok(_) => {}
+                // A policy may cast its setting to a type that the made-up claim does not spell.
+                Err(RunError::BadData(_)) if is_under_policies => {}
+                Err(error @ (RunError::Timeout | RunError::Unreachable(_))) => {
+                    return problems
+                        .add(Place::section("database").key("url"), format!("cannot check {place}: {error}"));
+                }
+                Err(error) => problems.add(place, format!("the database refuses this SQL: {error}")),
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::calendar::Moment;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Type {
     Integer,
-    /// A sum of integers, which some engines carry past 64 bits.
+    /// A sum of integers, which some engines carry past 64 bits, or an unsigned 64-bit column.
     WideInteger,
     Decimal,
     Float,
@@ -67,14 +67,18 @@ pub(crate) enum Value {
     Date(Moment),
     Instant(Moment),
     LocalDateTime(Moment),
+    /// Rows to skip.
+    Offset(i64),
     /// Seconds to move a clock by.
     Shift(i32),
+    /// A column of a zone's table of offsets.
+    Seconds(&'static [i64]),
 }
 
 impl Value {
     pub(crate) fn ty(&self) -> Type {
         match self {
-            Self::Integer(_) | Self::Shift(_) => Type::Integer,
+            Self::Integer(_) | Self::Offset(_) | Self::Shift(_) | Self::Seconds(_) => Type::Integer,
             Self::Decimal(_) => Type::Decimal,
             Self::Float(_) => Type::Float,
             Self::Text(_) | Self::Uuid(_) => Type::Text,
@@ -102,6 +106,11 @@ impl Value {
     }
 }
 
+/// Only the plain spelling, or the users "7" and "007" would be one.
+pub(crate) fn plain_integer(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
+}
+
 /// The double that is nearest to a decimal. Parsing rounds correctly, which arithmetic on the digits would not.
 pub(crate) fn nearest_double(decimal: &BigDecimal) -> f64 {
     decimal.to_scientific_notation().parse().unwrap_or(f64::NAN)
@@ -110,7 +119,7 @@ pub(crate) fn nearest_double(decimal: &BigDecimal) -> f64 {
 impl fmt::Display for Value {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Integer(number) => write!(out, "{number}"),
+            Self::Integer(number) | Self::Offset(number) => write!(out, "{number}"),
             Self::Decimal(number) => write!(out, "{number}"),
             Self::Float(number) => write!(out, "{number:?}"),
             Self::Text(text) => write!(out, "{text:?}"),
@@ -119,6 +128,7 @@ impl fmt::Display for Value {
             Self::Date(moment) | Self::LocalDateTime(moment) => write!(out, "{moment}"),
             Self::Instant(moment) => write!(out, "{moment}Z"),
             Self::Shift(seconds) => write!(out, "{seconds} seconds"),
+            Self::Seconds(all) => write!(out, "{} numbers from the time zone's history", all.len()),
         }
     }
 }

@@ -55,7 +55,10 @@ pub(super) fn call(random: &mut Rng) -> (&'static str, Value) {
     let named = |(path, columns): &(&str, &[(&str, Kind)])| {
         columns.iter().map(|(name, kind)| (format!("{path}{name}"), *kind)).collect::<Names>()
     };
-    let zone = pick(random, &["UTC", "Pacific/Honolulu", "Asia/Kathmandu", "Pacific/Kiritimati"]);
+    let zone = pick(
+        random,
+        &["UTC", "Pacific/Honolulu", "Asia/Kathmandu", "Pacific/Kiritimati", "Europe/London", "Australia/Lord_Howe"],
+    );
     let query = Generator { random, names: paths.iter().flat_map(named).collect(), aliases: 0 }.query();
     (dataset, json!({ "query": query, "context": { "timeZone": zone } }))
 }

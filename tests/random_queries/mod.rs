@@ -6,9 +6,10 @@ mod rows;
 use fastrand::Rng;
 use serde_json::Value;
 
-use crate::support::{Database, Engine, Host, Topology, fixture, on_each_engine};
+use crate::support::{Database, Engine, Host, Topology, fixture, on_each_engine, on_each_server};
 
 on_each_engine!(hidden_rows_change_nothing);
+on_each_server!(agrees_with_sqlite);
 
 const QUERIES: usize = 400;
 
@@ -16,15 +17,24 @@ fn seed() -> u64 {
     std::env::var("CORTEX_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
 }
 
-async fn start(engine: Engine, with_hidden_rows: bool) -> (Database, Host) {
+async fn start(engine: Engine, with_hidden_rows: bool, zone_offsets: &str) -> (Database, Host) {
     let (visible, hidden) = rows::generate(&mut Rng::with_seed(seed()));
     // Keys dangle when the hidden rows are left out, so they are not enforced.
-    let unchecked =
-        if engine == Engine::Sqlite { "PRAGMA foreign_keys = OFF;" } else { "SET session_replication_role = replica;" };
+    let (unchecked, analyze) = match engine {
+        Engine::Sqlite => ("PRAGMA foreign_keys = OFF;", "ANALYZE"),
+        Engine::Postgres => ("SET session_replication_role = replica;", "ANALYZE"),
+        Engine::MySql | Engine::MariaDb => {
+            ("SET foreign_key_checks = 0;", "ANALYZE TABLE site, job, part, skill, job_skill")
+        }
+    };
     let sql =
-        [unchecked, &fixture("schema.sql"), &visible, if with_hidden_rows { &hidden } else { "" }, "ANALYZE;"].concat();
+        [unchecked, &fixture("schema.sql"), &visible, if with_hidden_rows { &hidden } else { "" }, analyze].concat();
     let database = Database::new(engine, &sql).await;
-    let host = Host::start(&database, &fixture("cortex.toml"), Topology::OneProcess);
+    let host = Host::start(
+        &database,
+        &format!("zone_offsets = {zone_offsets:?}\n{}", fixture("cortex.toml")),
+        Topology::OneProcess,
+    );
     (database, host)
 }
 
@@ -67,14 +77,15 @@ fn alike(first: &Value, second: &Value) -> bool {
 
 /// The hidden rows are linked to visible ones, and hold numbers on which almost any arithmetic overflows.
 async fn hidden_rows_change_nothing(engine: Engine) {
-    let ((_with, with), (_without, without)) = (start(engine, true).await, start(engine, false).await);
+    let ((_with, with), (_without, without)) =
+        (start(engine, true, "current").await, start(engine, false, "current").await);
     assert_alike(&with, &without).await;
 }
 
-#[tokio::test]
-#[ignore = "needs PostgreSQL's server programs"]
-async fn sqlite_and_postgres_agree() {
-    let ((_sqlite, sqlite), (_postgres, postgres)) =
-        (start(Engine::Sqlite, true).await, start(Engine::Postgres, true).await);
-    assert_alike(&sqlite, &postgres).await;
+async fn agrees_with_sqlite(engine: Engine) {
+    for offsets in ["current", "historical"] {
+        let ((_sqlite, sqlite), (_other, other)) =
+            (start(Engine::Sqlite, true, offsets).await, start(engine, true, offsets).await);
+        assert_alike(&sqlite, &other).await;
+    }
 }

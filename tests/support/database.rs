@@ -1,37 +1,78 @@
 //! A database of the test's own, in a folder that also takes its configuration files.
 
-use std::net::TcpListener;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+use sqlx::{AssertSqlSafe, Connection, Executor, MySqlConnection, PgConnection, SqliteConnection};
 use tempfile::TempDir;
 
+use super::mysql::{self, MySqlServer};
+use super::postgres::PostgresServer;
 use super::{Outcome, command, fixture, run};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Engine {
     Sqlite,
     Postgres,
+    MySql,
+    MariaDb,
+}
+
+impl Engine {
+    pub(crate) fn is_mysql(self) -> bool {
+        matches!(self, Self::MySql | Self::MariaDb)
+    }
 }
 
 pub(crate) struct Database {
+    /// What hosts are given.
     pub(crate) url: String,
+    /// The name of a MySQL database, and of its reader.
+    pub(crate) name: String,
+    engine: Engine,
+    admin_url: String,
     server: Option<PostgresServer>,
     folder: TempDir,
 }
 
 impl Database {
     pub(crate) async fn new(engine: Engine, sql: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        Self::on(engine, engine.is_mysql().then(|| MySqlServer::shared(engine)), sql).await
+    }
+
+    pub(crate) async fn on(engine: Engine, mysql: Option<&MySqlServer>, sql: &str) -> Self {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("test{}", MADE.fetch_add(1, Ordering::Relaxed));
         let server = (engine == Engine::Postgres).then(PostgresServer::create);
-        let url = match &server {
-            Some(server) => format!("postgres://admin@127.0.0.1:{}/postgres", server.port),
-            None => "sqlite://test.db".to_owned(),
+        let url = match (&server, mysql) {
+            (Some(server), _) => format!("postgres://admin@127.0.0.1:{}/postgres", server.port),
+            (_, Some(server)) => {
+                let url = format!("mysql://root@127.0.0.1:{}", server.port);
+                let exact = if engine == Engine::MariaDb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" };
+                let create = AssertSqlSafe(format!("CREATE DATABASE {name} COLLATE {exact}"));
+                MySqlConnection::connect(&url).await.unwrap().execute(create).await.unwrap();
+                format!("{url}/{name}")
+            }
+            _ => "sqlite://test.db".to_owned(),
         };
-        let database = Self { url, server, folder };
+        let database = Self { admin_url: url.clone(), url, name, engine, server, folder: tempfile::tempdir().unwrap() };
         database.execute(sql).await;
         database
+    }
+
+    /// Gives hosts a role that has a password, and may only read the tables that there are now.
+    pub(crate) async fn for_a_reader(mut self) -> Self {
+        let name = &self.name;
+        if self.engine == Engine::Postgres {
+            self.execute("CREATE ROLE reader LOGIN; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader").await;
+        } else if self.engine.is_mysql() {
+            self.execute(&format!(
+                "CREATE USER {name}@localhost IDENTIFIED BY 'p@ss'; GRANT SELECT ON {name}.* TO {name}@localhost"
+            ))
+            .await;
+        }
+        self.url = self.url.replace("admin@", "reader:p%40ss@").replace("root@", &format!("{name}:p%40ss@"));
+        self
     }
 
     pub(crate) async fn of_fixtures(engine: Engine) -> Self {
@@ -39,8 +80,11 @@ impl Database {
     }
 
     pub(crate) async fn execute(&self, sql: &str) {
-        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
-        if self.server.is_some() {
+        let sql =
+            sqlx::raw_sql(AssertSqlSafe(if self.engine.is_mysql() { mysql::translate(sql) } else { sql.to_owned() }));
+        if self.engine.is_mysql() {
+            sql.execute(&mut self.mysql().await).await.unwrap();
+        } else if self.server.is_some() {
             sql.execute(&mut self.postgres().await).await.unwrap();
         } else {
             let options = sqlx::sqlite::SqliteConnectOptions::new().filename(self.folder().join("test.db"));
@@ -51,7 +95,11 @@ impl Database {
     }
 
     pub(crate) async fn postgres(&self) -> PgConnection {
-        PgConnection::connect(&self.url).await.unwrap()
+        PgConnection::connect(&self.admin_url).await.unwrap()
+    }
+
+    pub(crate) async fn mysql(&self) -> MySqlConnection {
+        MySqlConnection::connect(&self.admin_url).await.unwrap()
     }
 
     pub(crate) fn server(&self) -> &PostgresServer {
@@ -77,57 +125,5 @@ impl Database {
     pub(crate) fn run(&self, config: &str, arguments: &[&str]) -> Outcome {
         self.write("cortex.toml", config);
         run(command(arguments).current_dir(self.folder()))
-    }
-}
-
-pub(crate) struct PostgresServer {
-    folder: TempDir,
-    port: u16,
-}
-
-impl PostgresServer {
-    fn create() -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self { folder: tempfile::tempdir().unwrap(), port };
-        // The plain C locale gives letters beyond ASCII no case, which the host has to make up for.
-        let initdb = ["--auth=trust", "--username=admin", "--encoding=UTF8", "--locale=C", "--no-sync"];
-        let made = run(server.program("initdb").args(initdb));
-        assert_eq!(made.code, Some(0), "{made:?}");
-        server.start();
-        server
-    }
-
-    pub(crate) fn start(&self) {
-        let options = format!("-p {} -h 127.0.0.1 -k '' -c fsync=off -c shared_buffers=16MB", self.port);
-        let started = run(self.program("pg_ctl").args(["start", "--wait", "--log=log", "-o", &options]));
-        assert_eq!(started.code, Some(0), "{started:?}");
-    }
-
-    pub(crate) fn stop(&self) {
-        run(self.program("pg_ctl").args(["stop", "--wait", "--mode=fast"]));
-    }
-
-    fn program(&self, name: &str) -> Command {
-        // Debian keeps the server's programs off the PATH.
-        let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-        let debian = versions.map(|version| version.path().join("bin").join(name)).filter(|path| path.exists()).max();
-        let mut command = Command::new(debian.unwrap_or_else(|| PathBuf::from(name)));
-        command.env("PGDATA", self.folder.path().join("data")).current_dir(self.folder.path());
-        // PostgreSQL refuses to run as root, so root hands the folder to nobody.
-        #[cfg(unix)]
-        {
-            use std::os::unix::process::CommandExt;
-            const NOBODY: u32 = 65534;
-            if std::os::unix::fs::chown(self.folder.path(), Some(NOBODY), Some(NOBODY)).is_ok() {
-                command.uid(NOBODY).gid(NOBODY);
-            }
-        }
-        command
-    }
-}
-
-impl Drop for PostgresServer {
-    fn drop(&mut self) {
-        self.stop();
     }
 }

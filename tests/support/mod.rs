@@ -3,6 +3,8 @@
 mod collector;
 mod database;
 mod host;
+mod mysql;
+mod postgres;
 mod process;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +13,7 @@ use std::time::{Duration, Instant};
 pub(crate) use self::collector::Collector;
 pub(crate) use self::database::{Database, Engine};
 pub(crate) use self::host::{GATEWAY, Host, Reply, SECRET, Topology, WORKER_KEY, default_claims, token};
+pub(crate) use self::mysql::MySqlServer;
 pub(crate) use self::process::{Outcome, Server, command, example, isolated, run};
 
 /// Only a hung test waits this long.
@@ -25,15 +28,43 @@ macro_rules! on_each_engine {
                 super::$name(crate::support::Engine::Sqlite).await;
             }
 
-            #[tokio::test]
-            #[ignore = "needs PostgreSQL's server programs"]
-            async fn postgres() {
-                super::$name(crate::support::Engine::Postgres).await;
-            }
+            crate::support::test_on!($name: Postgres postgres, MySql mysql, MariaDb mariadb);
         }
     )+};
 }
-pub(crate) use on_each_engine;
+
+/// Likewise for the engines that have a server.
+macro_rules! on_each_server {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            crate::support::test_on!($name: Postgres postgres, MySql mysql, MariaDb mariadb);
+        }
+    )+};
+}
+
+/// Likewise for MySQL and MariaDB.
+macro_rules! on_each_mysql {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            crate::support::test_on!($name: MySql mysql, MariaDb mariadb);
+        }
+    )+};
+}
+
+macro_rules! test_on {
+    ($name:ident: $($engine:ident $test:ident),+) => {$(
+        #[tokio::test]
+        #[ignore = "needs this database's server programs"]
+        async fn $test() {
+            super::$name(crate::support::Engine::$engine).await;
+        }
+    )+};
+}
+pub(crate) use {on_each_engine, on_each_mysql, on_each_server, test_on};
+
+fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
 
 pub(crate) fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")

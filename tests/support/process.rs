@@ -64,7 +64,10 @@ impl Server {
             std::thread::spawn(move || {
                 for line in BufReader::new(stream).lines().map_while(Result::ok) {
                     output.lock().unwrap().push_str(&format!("{line}\n"));
-                    if let Some((_, rest)) = line.split_once("listens on ").or(line.split_once("shop is at http://")) {
+                    if let Some((_, rest)) = ["listens on ", "listening on ", "shop is at http://"]
+                        .iter()
+                        .find_map(|words| line.split_once(words))
+                    {
                         let _ = announce.send(rest.split(". ").next().unwrap().to_owned());
                     }
                 }
@@ -81,10 +84,20 @@ impl Server {
         self.output.lock().unwrap().clone()
     }
 
+    #[cfg(unix)]
+    pub(crate) fn signal(&self, name: &str) {
+        Command::new("sh").args(["-c", "kill -$0 $1", name, &self.child.id().to_string()]).status().unwrap();
+    }
+
+    /// Waits until it has logged these words this many times.
+    pub(crate) async fn logs(&self, words: &str, times: usize) {
+        super::eventually(&format!("it logs {words:?}"), async || self.output().matches(words).count() >= times).await;
+    }
+
     /// Sends SIGTERM, and says whether it then exited cleanly.
     #[cfg(unix)]
     pub(crate) async fn terminate(&mut self) -> bool {
-        Command::new("sh").args(["-c", "kill $0", &self.child.id().to_string()]).status().unwrap();
+        self.signal("TERM");
         super::eventually("the server exits", async || self.child.try_wait().unwrap().is_some()).await;
         self.child.wait().unwrap().success()
     }

@@ -2,7 +2,6 @@
 
 use cortex_host_proto::query::v1::{self as wire, Comparator};
 
-use super::operand::shift;
 use super::{Binder, literal};
 use crate::expr::{Comparison, Expr, Node, Position, Predicate, Test};
 use crate::failure::{Locate, Outcome, each, refuse};
@@ -87,13 +86,13 @@ impl<'c> Binder<'c, '_> {
         Ok(Predicate::Test(subject, test))
     }
 
-    fn compare(&self, left: Expr<'c>, comparison: Comparison, right: Expr<'c>) -> Outcome<Predicate<'c>> {
+    fn compare(&mut self, left: Expr<'c>, comparison: Comparison, right: Expr<'c>) -> Outcome<Predicate<'c>> {
         let (subject, comparison, value) = match (left, right) {
             (subject, Expr { node: Node::Literal(value), .. }) => (subject, comparison, value),
             (Expr { node: Node::Literal(value), .. }, subject) => (subject, comparison.mirrored(), value),
             (left, right) => {
                 let (left_type, right_type) = (left.ty, right.ty);
-                let (left, right) = (self.midnight_for(left, right_type), self.midnight_for(right, left_type));
+                let (left, right) = (self.midnight_for(left, right_type)?, self.midnight_for(right, left_type)?);
                 if left.ty.shared_with(right.ty).is_none() {
                     return refuse(format!("This is {right_type}, and it is compared with {left_type}."));
                 }
@@ -102,15 +101,6 @@ impl<'c> Binder<'c, '_> {
         };
         let value = self.fit(value, &subject, comparison.is_equality())?;
         Ok(Predicate::Test(subject, Test::Compare(comparison, value)))
-    }
-
-    /// A date that meets a time stands for its midnight, on the user's clock if the time is an instant.
-    fn midnight_for(&self, expr: Expr<'c>, other: Type) -> Expr<'c> {
-        match (expr.ty, other) {
-            (Type::Date, Type::Instant) => shift(expr, -self.zone.offset, other),
-            (Type::Date, Type::LocalDateTime) => shift(expr, 0, other),
-            _ => expr,
-        }
     }
 
     fn fit(&self, value: Value, subject: &Expr<'c>, must_be_listed: bool) -> Outcome<Value> {

@@ -3,12 +3,13 @@
 use bigdecimal::{BigDecimal, Zero};
 use cortex_host_proto::query::v1 as wire;
 
-use crate::calendar::{Written, Zone};
+use crate::calendar::Written;
 use crate::catalog::Column;
 use crate::failure::{Failure, Outcome, refuse};
 use crate::names::{listing, nearest, quoted};
 use crate::schema::Storage;
 use crate::value::{Type, Value, nearest_double};
+use crate::zone::Zone;
 
 const MAX_NUMBER_LENGTH: usize = 400;
 
@@ -70,7 +71,7 @@ fn date(text: &str, wanted: Type, zone: Zone) -> Outcome<Value> {
     };
     match wanted {
         Type::Instant if written.has_time => Ok(Value::Instant(written.instant())),
-        Type::Instant => Ok(Value::Instant(written.clock.shifted(-zone.offset))),
+        Type::Instant => Ok(Value::Instant(zone.instant_of(written.clock))),
         Type::Date if written.clock == written.clock.midnight() => Ok(Value::Date(written.clock)),
         Type::Date => refuse(format!("This is a date with no time of day, so write {} as a bare date.", quoted(text))),
         _ if written.offset.is_some() => {
@@ -99,6 +100,11 @@ pub(super) fn fit(value: Value, ty: Type, column: Option<&Column>, zone: Zone) -
         (Value::Decimal(number), Type::Float) => Value::Float(nearest_double(&number)),
         (value @ Value::Decimal(_), Type::Integer | Type::WideInteger) => match (value.whole(), column) {
             (Some(number), _) => Value::Integer(number),
+            (None, Some(_))
+                if ty == Type::WideInteger && matches!(&value, Value::Decimal(wide) if wide.is_integer()) =>
+            {
+                value
+            }
             (None, Some(column)) => {
                 return refuse(format!(
                     "{} holds integers, so compare it with a whole 64-bit number.",

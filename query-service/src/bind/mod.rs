@@ -2,6 +2,7 @@
 //!
 //! Everything that is wrong with a query is refused here, with its path. No I/O happens.
 
+mod clock;
 mod condition;
 mod literal;
 mod operand;
@@ -12,15 +13,15 @@ use cortex_host_proto::query::v1 as wire;
 
 use self::row::Row;
 use self::sources::Sources;
-use crate::calendar::Zone;
 use crate::catalog::Catalog;
 use crate::claims::Claims;
 use crate::expr::{
-    BoundQuery, Comparison, Definition, Expr, Node, Predicate, Projection, Reducer, Slot, SortKey, Stage, Test,
+    BoundQuery, Comparison, Definition, Expr, Lineage, Node, Predicate, Projection, Reducer, Slot, SortKey, Stage, Test,
 };
 use crate::failure::{Failure, Locate, Outcome, each, refuse};
 use crate::names::{NAME_RULE, is_name, listing, quoted};
 use crate::value::{Type, Value};
+use crate::zone::Zone;
 
 const MAX_DEPTH: usize = 32;
 const MAX_NODES: usize = 50_000;
@@ -128,7 +129,8 @@ impl<'c> Binder<'c, '_> {
     fn group_key(&mut self, item: &wire::Item) -> Outcome<(Slot, Definition<'c>)> {
         let (key, expr) = self.item(item)?;
         let slot = self.sources.new_slot();
-        self.row.add(key, Expr { node: Node::Earlier(slot, expr.column()), ty: expr.ty })?;
+        let lineage = Lineage { column: expr.column(), made_from: expr.made_from() };
+        self.row.add(key, Expr { node: Node::Earlier(slot, lineage), ty: expr.ty })?;
         Ok((slot, Definition::GroupKey(expr)))
     }
 
@@ -151,7 +153,7 @@ impl<'c> Binder<'c, '_> {
     fn aggregate(&mut self, aggregate: &wire::Aggregate) -> Outcome<(Slot, Definition<'c>)> {
         let (reducer, of, ty) = self.reduction(aggregate.function(), aggregate.col.as_ref())?;
         let filter = self.filters("filter", &aggregate.filter)?;
-        let slot = self.define(&aggregate.alias, ty)?;
+        let slot = self.define(&aggregate.alias, ty, of.as_ref())?;
         Ok((slot, Definition::Aggregate { reducer, of, filter }))
     }
 
@@ -161,13 +163,14 @@ impl<'c> Binder<'c, '_> {
         }
         let (reducer, of, ty) = self.reduction(window.function(), window.col.as_ref())?;
         let partition = each("partitionBy", &window.partition_by, |name| self.reference(name))?;
-        let slot = self.define(&window.alias, ty)?;
+        let slot = self.define(&window.alias, ty, of.as_ref())?;
         Ok((slot, Definition::Window { reducer, of, partition }))
     }
 
-    fn define(&mut self, name: &str, ty: Type) -> Outcome<Slot> {
+    fn define(&mut self, name: &str, ty: Type, of: Option<&Expr<'c>>) -> Outcome<Slot> {
+        let lineage = Lineage { column: None, made_from: of.and_then(Expr::made_from) };
         let slot = self.sources.new_slot();
-        self.row.add(alias(name)?, Expr { node: Node::Earlier(slot, None), ty }).at("as")?;
+        self.row.add(alias(name)?, Expr { node: Node::Earlier(slot, lineage), ty }).at("as")?;
         Ok(slot)
     }
 
@@ -226,7 +229,10 @@ impl<'c> Binder<'c, '_> {
         let within = Test::Compare(Comparison::AtMost, Value::Integer(rank.n.min(MAX_ROW_COUNT) as i64));
         Ok(Stage {
             definitions: vec![(slot, Definition::Rank { partition, order })],
-            filter: vec![Predicate::Test(Expr { node: Node::Earlier(slot, None), ty: Type::Integer }, within)],
+            filter: vec![Predicate::Test(
+                Expr { node: Node::Earlier(slot, Lineage::default()), ty: Type::Integer },
+                within,
+            )],
         })
     }
 

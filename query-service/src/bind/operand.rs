@@ -6,6 +6,7 @@ use super::{Binder, literal};
 use crate::expr::{Expr, Node, Operation, Unit};
 use crate::failure::{Failure, Locate, Outcome, each, refuse};
 use crate::value::{Type, Value};
+use crate::zone::Towards;
 
 const MAX_ROUND_DIGITS: i64 = 15;
 
@@ -66,7 +67,7 @@ impl<'c> Binder<'c, '_> {
     fn on_users_clock(&mut self, call: &wire::DateCall) -> Outcome<Expr<'c>> {
         let of = self.required(call.of.as_deref()).at("of")?;
         match of.ty {
-            Type::Instant => Ok(shift(of, self.zone.offset, Type::LocalDateTime)),
+            Type::Instant => self.rezone(of, Towards::Local),
             Type::Date | Type::LocalDateTime => Ok(of),
             other => refuse(format!("dateTrunc and datePart take a date, and this is {other}.")).at("of"),
         }
@@ -162,14 +163,6 @@ impl<'c> Binder<'c, '_> {
             Node::Literal(value) => literal::adapt_text(value, wanted, self.zone).map(Expr::literal),
             _ => Ok(expr),
         }
-    }
-}
-
-/// Moves a clock. Zero seconds change only its type.
-pub(super) fn shift(date: Expr<'_>, seconds: i32, ty: Type) -> Expr<'_> {
-    match seconds {
-        0 => Expr { ty, ..date },
-        _ => Expr::apply(Operation::Shift, vec![date, Expr::literal(Value::Shift(seconds))], ty),
     }
 }
 

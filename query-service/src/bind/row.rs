@@ -4,7 +4,8 @@ use cortex_host_proto::query::v1 as wire;
 use indexmap::IndexMap;
 
 use super::Binder;
-use crate::expr::{Expr, Node, Predicate, Test};
+use super::clock::REZONING_NODES;
+use crate::expr::{Expr, Node, Operation, Predicate, Test};
 use crate::failure::{Outcome, refuse};
 use crate::names::{quoted, suggestion};
 use crate::value::Value;
@@ -127,6 +128,7 @@ fn weight(expr: &Expr<'_>) -> usize {
     expr.walk(&mut |inner| {
         nodes += match &inner.node {
             Node::Literal(value) => value_weight(value),
+            Node::Apply(Operation::Rezone(..), _) => REZONING_NODES,
             Node::Cases(branches, _) => 1 + branches.iter().map(|(when, _)| own_weight(when)).sum::<usize>(),
             _ => 1,
         };

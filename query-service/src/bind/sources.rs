@@ -5,11 +5,11 @@
 use crate::catalog::{Catalog, Column, Dataset, Field, KeyPair, Relation, RelationKind, Rows};
 use crate::claims::{ClaimId, Claims};
 use crate::expr::{Cell, Expr, JoinKey, Node, Slot, SortKey, Source};
-use crate::failure::{Failure, Outcome, refuse};
+use crate::failure::{Failure, Kind, Outcome, refuse};
 use crate::names::{nearest, quoted, suggestion};
 
-/// SQLite's limit, kept on every engine.
-const MAX_TABLES: usize = 64;
+/// MySQL's limit, kept on every engine.
+const MAX_TABLES: usize = 61;
 
 pub(super) struct Sources<'c, 'u> {
     catalog: &'c Catalog,
@@ -32,6 +32,7 @@ impl<'c, 'u> Sources<'c, 'u> {
     pub(super) fn open(catalog: &'c Catalog, name: &str, claims: &'u Claims<'u>) -> Outcome<Self> {
         let mut sources = Self { catalog, claims, sources: Vec::new(), visits: Vec::new(), slots: 0 };
         let Some(dataset) = catalog.datasets.get(name) else {
+            sources.check_in_service(name, name)?;
             let readable = catalog.datasets.values().filter(|dataset| sources.admit(dataset, name).is_ok());
             let offer = suggestion(name, "datasets", readable.map(|dataset| dataset.name.as_str()));
             return refuse(format!("There is no dataset {}. {offer}", quoted(name)));
@@ -192,16 +193,20 @@ impl<'c, 'u> Sources<'c, 'u> {
         if !self.claims.meet(&dataset.require) {
             return Err(Failure::forbidden(format!("This user may not read {}.", quoted(written))));
         }
-        self.need(dataset.rows.claims(), written)
+        self.need(dataset.rows.claims(), written)?;
+        self.check_in_service(&dataset.name, written)
+    }
+
+    fn check_in_service(&self, name: &str, written: &str) -> Outcome<()> {
+        if self.catalog.disabled.contains(name) {
+            let message = format!("{} is out of service, because the database has changed under it.", quoted(written));
+            return Err(Failure::new(Kind::Unsupported, message));
+        }
+        Ok(())
     }
 
     fn admit_through(&self, relation: &Relation, written: &str) -> Outcome<()> {
-        if let RelationKind::ManyToMany(through) = &relation.kind
-            && let Some(id) = through.dataset
-        {
-            self.admit(&self.catalog.datasets[id], written)?;
-        }
-        self.admit(&self.catalog.datasets[relation.dataset], written)
+        relation.datasets().try_for_each(|id| self.admit(&self.catalog.datasets[id], written))
     }
 
     fn need(&self, claims: impl Iterator<Item = ClaimId>, written: &str) -> Outcome<()> {

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use cortex_host_config::{Place, Problems};
 use indexmap::IndexMap;
 
-use super::{Catalog, Dataset, DatasetId, Rows, columns, relations, rules};
+use super::template::Context;
+use super::{Catalog, Dataset, DatasetId, Rows, SessionSettings, columns, relations, rules};
 use crate::claims::DeclaredClaims;
 use crate::names::{NAME_RULE, is_name, nearest, quoted, suggestion};
 use crate::schema::Schema;
-use crate::settings::{DatasetSettings, Direction};
+use crate::settings::{AllDatasets, DatasetSettings, Direction};
 use crate::sql::Dialect;
 
 const MAX_DESCRIPTION: usize = 500;
@@ -27,11 +28,7 @@ pub(super) struct Draft<'a> {
 
 impl Catalog {
     /// Reports what is wrong whatever the database holds, so that it is listed even when none can be reached.
-    pub(crate) fn check_settings(
-        settings: &IndexMap<String, DatasetSettings>,
-        claims: &DeclaredClaims,
-        problems: &mut Problems,
-    ) {
+    pub(crate) fn check_settings(settings: &AllDatasets, claims: &DeclaredClaims, problems: &mut Problems) {
         if settings.is_empty() {
             problems.add(Place::section("datasets"), "there is no dataset; add one, such as [datasets.orders]");
         }
@@ -52,12 +49,15 @@ impl Catalog {
     }
 
     pub(crate) fn build(
-        settings: &IndexMap<String, DatasetSettings>,
+        settings: &AllDatasets,
         claims: DeclaredClaims,
+        session: &IndexMap<String, String>,
         schema: &Schema,
         dialect: &dyn Dialect,
         problems: &mut Problems,
     ) -> Self {
+        let session = SessionSettings::new(session, &claims, problems);
+        let context = Context { schema, claims: &claims, syntax: dialect.syntax() };
         let mut drafts = Vec::new();
         for (name, settings) in settings {
             let place = Place::section("datasets").key(name);
@@ -68,21 +68,24 @@ impl Catalog {
                 name: name.clone(),
                 description: settings.description.clone().unwrap_or_else(|| comment.collect()),
                 rows: Rows::all_of(&found.name),
+                scoped_via: None,
                 require: Default::default(),
-                columns: columns::build(settings, found, &claims, dialect, &place, problems),
+                columns: columns::build(settings, found, context, dialect, &place, problems),
                 relations: IndexMap::new(),
                 order_by: Vec::new(),
                 max_rows: settings.max_rows.unwrap_or(DEFAULT_MAX_ROWS).clamp(1, HIGHEST_MAX_ROWS) as u32,
             };
             let mut draft = Draft { dataset, settings, place, table };
-            rules::set_own(&mut draft, found, &claims, dialect, problems);
+            rules::set_own(&mut draft, found, context, problems);
+            rules::set_row_security(&mut draft, found, &session, problems);
             set_order(&mut draft, problems);
             drafts.push(draft);
         }
         let primaries = primaries(&drafts, schema, problems);
         let unpublished = relations::build(&mut drafts, settings, &primaries, schema, problems);
         rules::follow_scope_via(&mut drafts, &unpublished, problems);
-        Self { datasets: drafts.into_iter().map(|draft| (draft.dataset.name.clone(), draft.dataset)).collect(), claims }
+        let datasets = drafts.into_iter().map(|draft| (draft.dataset.name.clone(), draft.dataset)).collect();
+        Self { datasets, claims, session, disabled: Default::default() }
     }
 }
 

@@ -4,6 +4,7 @@ use cortex_host_config::{Place, Problems};
 use heck::ToLowerCamelCase;
 use indexmap::IndexMap;
 
+use super::template::Context;
 use super::{Column, Field, Template};
 use crate::claims::DeclaredClaims;
 use crate::names::{NAME_RULE, is_name, quoted, suggestion};
@@ -20,8 +21,11 @@ const MAX_VALUE_LENGTH: usize = 200;
 pub(super) fn check_settings(dataset: &DatasetSettings, place: &Place, problems: &mut Problems) {
     for (name, column) in &dataset.columns {
         let place = place.key("columns").key(name);
-        if column.sql.is_some() && !is_name(name) {
+        if column.is_named_here() && !is_name(name) {
             problems.add(place.clone(), NAME_RULE);
+        }
+        if column.sql.is_some() && column.column.is_some() {
+            problems.add(place.key("column"), "a column has either this or sql");
         }
         if column.sql.is_some() && column.ty.is_none() {
             problems.add(place.key("type"), "a computed column needs a type");
@@ -39,14 +43,14 @@ pub(super) fn check_settings(dataset: &DatasetSettings, place: &Place, problems:
 pub(super) fn build(
     settings: &DatasetSettings,
     table: &Table,
-    claims: &DeclaredClaims,
+    context: Context<'_>,
     dialect: &dyn Dialect,
     place: &Place,
     problems: &mut Problems,
 ) -> IndexMap<String, Column> {
     check_names(settings, table, place, problems);
     let mut candidates = stored(settings, table, dialect, place, problems);
-    candidates.extend(computed(settings, table, claims, dialect, place, problems));
+    candidates.extend(computed(settings, table, context, dialect, place, problems));
 
     let mut columns = IndexMap::<String, Column>::new();
     for mut column in candidates {
@@ -56,13 +60,15 @@ pub(super) fn build(
                 None => "the computed column".to_owned(),
             });
             let name = quoted(&column.name);
-            let message = format!("{first} and {second} are both named {name}; exclude one by its name in the table");
+            let message = format!(
+                "{first} and {second} are both named {name}; rename one, or exclude it by its name in the table"
+            );
             problems.add(place.clone(), message);
             continue;
         }
         if let Some(settings) = settings.columns.get(&column.name) {
             let place = place.key("columns").key(&column.name);
-            annotate(&mut column, settings, claims, &place, problems);
+            annotate(&mut column, settings, context.claims, &place, problems);
         }
         columns.insert(column.name.clone(), column);
     }
@@ -77,6 +83,7 @@ pub(super) fn build(
 pub(super) fn plain(column: &TableColumn) -> Column {
     let values = match &column.storage {
         Storage::Enum(named) if can_be_listed(&named.labels) => named.labels.clone(),
+        Storage::Labelled(_, labels) if can_be_listed(labels) => labels.clone(),
         _ => Vec::new(),
     };
     Column {
@@ -96,6 +103,11 @@ pub(super) fn is_called(column: &TableColumn, name: &str) -> bool {
     column.name == name || column.name.to_lower_camel_case() == name
 }
 
+fn name_of(column: &TableColumn, settings: &DatasetSettings) -> String {
+    let renamed = settings.columns.iter().find(|(_, configured)| configured.column.as_ref() == Some(&column.name));
+    renamed.map_or_else(|| column.name.to_lower_camel_case(), |(name, _)| name.clone())
+}
+
 fn stored(
     settings: &DatasetSettings,
     table: &Table,
@@ -105,16 +117,17 @@ fn stored(
 ) -> Vec<Column> {
     let mut columns = Vec::new();
     for found in &table.columns {
-        let mut column = plain(found);
+        let mut column = Column { name: name_of(found, settings), ..plain(found) };
         let listed = |names: &Vec<String>| names.iter().any(|name| *name == found.name || *name == column.name);
-        if listed(&settings.exclude) || settings.only.as_ref().is_some_and(|only| !listed(only)) {
+        let is_excluded = listed(&settings.exclude) || settings.exclude.iter().any(|name| is_called(found, name));
+        if is_excluded || settings.only.as_ref().is_some_and(|only| !listed(only)) {
             continue;
         }
         let configured = settings.columns.get(&column.name).filter(|configured| configured.sql.is_none());
         let declared = configured.and_then(|configured| configured.ty);
         let reason = match &found.ty {
             _ if !found.granted => Some("the database's user may not read it"),
-            _ if !is_name(&column.name) => Some("its name is not a legal one; a computed column can give it another"),
+            _ if !is_name(&column.name) => Some("its name is not a legal one; give it another, with column = …"),
             Err(reason) if declared.is_none() => Some(reason.as_str()),
             _ => None,
         };
@@ -137,7 +150,7 @@ fn stored(
 fn computed(
     settings: &DatasetSettings,
     table: &Table,
-    claims: &DeclaredClaims,
+    context: Context<'_>,
     dialect: &dyn Dialect,
     place: &Place,
     problems: &mut Problems,
@@ -150,7 +163,7 @@ fn computed(
             continue;
         }
         let ty = declared.applied_to(None);
-        match Template::parse(sql, table, claims, dialect.syntax()) {
+        match Template::parse(sql, table, context) {
             Ok(template) => columns.push(Column {
                 name: name.clone(),
                 ty,
@@ -190,14 +203,21 @@ fn annotate(
 
 /// A misspelt name must not pass: the rule that was meant for a column would silently not apply to it.
 fn check_names(settings: &DatasetSettings, table: &Table, place: &Place, problems: &mut Problems) {
-    let mut names: Vec<_> = table.columns.iter().map(|column| column.name.to_lower_camel_case()).collect();
+    let mut names: Vec<_> = table.columns.iter().map(|column| name_of(column, settings)).collect();
     names.extend(settings.columns.iter().filter(|(_, column)| column.sql.is_some()).map(|(name, _)| name.clone()));
     let mut report = |place: Place, name: &str| {
         let offer = suggestion(name, "columns", names.iter().map(String::as_str));
         problems.add(place, format!("{} has no column {}. {offer}", table.name, quoted(name)));
     };
-    for name in settings.columns.keys().filter(|name| !names.contains(name)) {
-        report(place.key("columns").key(name), name);
+    for (name, configured) in &settings.columns {
+        let place = place.key("columns").key(name);
+        match &configured.column {
+            Some(stored) if !table.columns.iter().any(|column| column.name == *stored) => {
+                report(place.key("column"), stored)
+            }
+            _ if !names.contains(name) => report(place, name),
+            _ => {}
+        }
     }
     for (index, name) in settings.only.iter().flatten().enumerate() {
         if !names.contains(name) && !table.columns.iter().any(|column| column.name == *name) {
@@ -215,6 +235,7 @@ impl DeclaredType {
     fn applied_to(self, natural: Option<Type>) -> Type {
         match self {
             Self::String => Type::Text,
+            Self::Integer if natural == Some(Type::WideInteger) => Type::WideInteger,
             Self::Integer => Type::Integer,
             Self::Number if natural == Some(Type::Float) => Type::Float,
             Self::Number => Type::Decimal,

@@ -116,7 +116,7 @@ impl End<'_> {
     fn column(self, position: usize) -> (Column, bool) {
         let plain = columns::plain(&self.table.columns[position]);
         let Some(draft) = self.draft else { return (plain, true) };
-        match draft.dataset.columns.get(&plain.name).filter(|exposed| exposed.field == plain.field) {
+        match draft.dataset.columns.values().find(|exposed| exposed.field == plain.field) {
             Some(exposed) => (exposed.clone(), true),
             None => (plain, false),
         }

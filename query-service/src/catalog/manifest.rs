@@ -7,7 +7,11 @@ use crate::value::Type;
 
 impl Catalog {
     pub(crate) fn manifest(&self) -> Vec<wire::Dataset> {
-        self.datasets.values().map(|dataset| self.describe(dataset)).collect()
+        self.datasets.values().filter(|dataset| self.serves(dataset)).map(|dataset| self.describe(dataset)).collect()
+    }
+
+    fn serves(&self, dataset: &Dataset) -> bool {
+        !self.disabled.contains(&dataset.name)
     }
 
     fn describe(&self, dataset: &Dataset) -> wire::Dataset {
@@ -21,11 +25,13 @@ impl Catalog {
                 RelationKind::Reference | RelationKind::Collection => String::new(),
             },
         };
+        let works =
+            |(_, relation): &(&String, &Relation)| relation.datasets().all(|id| self.serves(&self.datasets[id]));
         wire::Dataset {
             name: dataset.name.clone(),
             description: dataset.description.clone(),
             columns: dataset.columns.values().map(describe_column).collect(),
-            relations: dataset.relations.iter().map(relation).collect(),
+            relations: dataset.relations.iter().filter(works).map(relation).collect(),
             max_rows: dataset.max_rows,
         }
     }

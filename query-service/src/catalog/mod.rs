@@ -6,21 +6,32 @@ mod build;
 mod columns;
 mod derive;
 mod manifest;
+mod operands;
+mod outage;
 mod relations;
 mod rules;
+mod session;
 mod template;
 mod tokens;
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 
+pub(crate) use self::operands::Meets;
+use self::session::SessionSettings;
 pub(crate) use self::template::{ClaimUse, Piece, Template};
-use crate::claims::{ClaimId, DeclaredClaims, Requirement};
+use crate::claims::{ClaimId, Claims, DeclaredClaims, Requirement};
 use crate::schema::{Storage, TableName};
+use crate::sql::Policies;
 use crate::value::Type;
 
 pub(crate) struct Catalog {
     pub(crate) datasets: IndexMap<String, Dataset>,
     pub(crate) claims: DeclaredClaims,
+    session: SessionSettings,
+    /// The datasets that a change to the schema has taken out of service. Some may be missing from `datasets`.
+    pub(crate) disabled: HashSet<String>,
 }
 
 /// A position in `Catalog::datasets`.
@@ -30,6 +41,7 @@ pub(crate) struct Dataset {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) rows: Rows,
+    scoped_via: Option<DatasetId>,
     /// Its own `require`, and that of every dataset that its `scope_via` leads through.
     pub(crate) require: Requirement,
     pub(crate) columns: IndexMap<String, Column>,
@@ -39,12 +51,21 @@ pub(crate) struct Dataset {
     pub(crate) max_rows: u32,
 }
 
-/// The rows of a table that a user may see: those that pass both `scope` and `via`.
+/// The rows of a table that a user may see: those that pass `scope`, `via` and the policies.
 #[derive(Clone, Debug)]
 pub(crate) struct Rows {
     pub(crate) table: TableName,
     pub(crate) scope: Option<Template>,
     pub(crate) via: Option<Box<Reach>>,
+    row_security: Option<Reliance>,
+}
+
+/// What `rls = true` relies on.
+#[derive(Clone, Debug)]
+struct Reliance {
+    guards: Vec<TableName>,
+    /// Those in the settings.
+    claims: Vec<ClaimId>,
 }
 
 /// Holds for a row when its keys lead to a visible row of another table.
@@ -112,20 +133,53 @@ pub(crate) struct KeyPair {
     pub(crate) converted: bool,
 }
 
+impl Catalog {
+    /// What a statement that reads these rows needs, if any of them rely on row-level security.
+    pub(crate) fn policies<'r>(
+        &self,
+        all: impl IntoIterator<Item = &'r Rows>,
+        claims: &Claims<'_>,
+    ) -> Option<Policies> {
+        let mut guards = Vec::new();
+        for guard in
+            all.into_iter().flat_map(Rows::chain).flat_map(|rows| &rows.row_security).flat_map(|own| &own.guards)
+        {
+            if !guards.contains(guard) {
+                guards.push(guard.clone());
+            }
+        }
+        (!guards.is_empty()).then(|| Policies { settings: self.session.filled(claims), guards })
+    }
+}
+
 impl Rows {
     fn all_of(table: &TableName) -> Self {
-        Self { table: table.clone(), scope: None, via: None }
+        Self { table: table.clone(), scope: None, via: None, row_security: None }
     }
 
+    /// Whether our own SQL restricts them. PostgreSQL itself keeps what may fail away from rows that a policy hides.
     pub(crate) fn are_restricted(&self) -> bool {
         self.scope.is_some() || self.via.is_some()
     }
 
     /// The claims that decide which rows are visible.
     pub(crate) fn claims(&self) -> impl Iterator<Item = ClaimId> {
+        self.chain().flat_map(|rows| {
+            let in_settings = rows.row_security.iter().flat_map(|own| &own.claims).copied();
+            rows.scope.iter().flat_map(Template::claims).chain(in_settings)
+        })
+    }
+
+    fn chain(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |rows| rows.via.as_ref().map(|reach| &reach.target))
-            .flat_map(|rows| &rows.scope)
-            .flat_map(Template::claims)
+    }
+}
+
+impl Relation {
+    /// The datasets that following it reads.
+    pub(crate) fn datasets(&self) -> impl Iterator<Item = DatasetId> {
+        let join_table = if let RelationKind::ManyToMany(through) = &self.kind { through.dataset } else { None };
+        join_table.into_iter().chain([self.dataset])
     }
 }
 

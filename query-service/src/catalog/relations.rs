@@ -11,14 +11,14 @@ use super::derive::{Derived, Deriver};
 use super::{DatasetId, KeyPair, Relation, RelationKind, columns};
 use crate::names::{NAME_RULE, is_name, quoted, suggestion};
 use crate::schema::{Schema, Storage};
-use crate::settings::{DatasetSettings, RelationSettings};
+use crate::settings::{AllDatasets, ColumnSettings, RelationSettings};
 
 pub(super) type Relations = IndexMap<String, Relation>;
 
 /// Sets each dataset's relations. Returns those that are excluded or have a hidden key: `scope_via` may still use them.
 pub(super) fn build(
     drafts: &mut [Draft<'_>],
-    all_settings: &IndexMap<String, DatasetSettings>,
+    all_settings: &AllDatasets,
     primaries: &HashMap<usize, DatasetId>,
     schema: &Schema,
     problems: &mut Problems,
@@ -63,7 +63,7 @@ pub(super) fn build(
 fn configured(
     draft: &Draft<'_>,
     drafts: &[Draft<'_>],
-    all_settings: &IndexMap<String, DatasetSettings>,
+    all_settings: &AllDatasets,
     derived: &mut Vec<Derived>,
     problems: &mut Problems,
 ) -> Relations {
@@ -127,7 +127,10 @@ fn key_pair(from: &Draft<'_>, to: &Draft<'_>, settings: &RelationSettings) -> Re
     let converted = match (&local.storage, &remote.storage) {
         (Storage::Other, _) => true,
         (Storage::Loose(..), _) | (_, Storage::Loose(..)) => local.ty.is_date(),
-        (Storage::Integer | Storage::Decimal, Storage::Integer | Storage::Decimal) => false,
+        (
+            Storage::Integer | Storage::Unsigned | Storage::Decimal,
+            Storage::Integer | Storage::Unsigned | Storage::Decimal,
+        ) => false,
         (local, remote) => local != remote,
     };
     Ok(KeyPair { local, remote, converted })
@@ -144,7 +147,7 @@ fn exclude(
     for (index, name) in draft.settings.exclude.iter().enumerate() {
         unpublished.extend(published.shift_remove_entry(name));
         let is_known = unpublished.contains_key(name)
-            || draft.settings.columns.get(name).is_some_and(|column| column.sql.is_some())
+            || draft.settings.columns.get(name).is_some_and(ColumnSettings::is_named_here)
             || table.columns.iter().any(|column| columns::is_called(column, name));
         if !is_known {
             let columns: Vec<_> = table.columns.iter().map(|column| column.name.to_lower_camel_case()).collect();

@@ -1,15 +1,15 @@
-//! Who sees which rows: `scope`, `scope_via`, `public` and `require`. A dataset with no rule does not start.
+//! Who sees which rows: `scope`, `scope_via`, `rls`, `public` and `require`. A dataset with no rule does not start.
 
 use cortex_host_config::{Place, Problems};
 
 use super::build::Draft;
 use super::relations::Relations;
-use super::{DatasetId, Field, KeyPair, Reach, RelationKind, Template};
+use super::template::Context;
+use super::{DatasetId, Field, KeyPair, Reach, RelationKind, Reliance, SessionSettings, Template};
 use crate::claims::DeclaredClaims;
 use crate::names::{quoted, suggestion};
 use crate::schema::Table;
 use crate::settings::DatasetSettings;
-use crate::sql::Dialect;
 
 pub(super) fn check_settings(
     dataset: &DatasetSettings,
@@ -17,24 +17,19 @@ pub(super) fn check_settings(
     place: &Place,
     problems: &mut Problems,
 ) {
-    let has_rule = dataset.scope.is_some() || dataset.scope_via.is_some() || dataset.public;
-    if !has_rule && !["scope", "scope_via", "public"].iter().any(|key| problems.is_unreadable(&place.key(key))) {
-        problems.add(place.clone(), "it does not say who sees its rows; set scope, scope_via or public = true");
+    let has_rule = dataset.scope.is_some() || dataset.scope_via.is_some() || dataset.rls || dataset.public;
+    if !has_rule && !["scope", "scope_via", "rls", "public"].iter().any(|key| problems.is_unreadable(&place.key(key))) {
+        problems
+            .add(place.clone(), "it does not say who sees its rows; set scope, scope_via, rls = true or public = true");
     }
     if let Some(require) = &dataset.require {
         claims.requirement(require, &place.key("require"), problems);
     }
 }
 
-pub(super) fn set_own(
-    draft: &mut Draft<'_>,
-    table: &Table,
-    claims: &DeclaredClaims,
-    dialect: &dyn Dialect,
-    problems: &mut Problems,
-) {
+pub(super) fn set_own(draft: &mut Draft<'_>, table: &Table, context: Context<'_>, problems: &mut Problems) {
     if let Some(scope) = &draft.settings.scope {
-        match Template::parse(scope, table, claims, dialect.syntax()) {
+        match Template::parse(scope, table, context) {
             Ok(template) => draft.dataset.rows.scope = Some(template),
             Err(message) => problems.add(draft.place.key("scope"), message),
         }
@@ -46,7 +41,32 @@ pub(super) fn set_own(
         problems.note(&draft.place, note);
     }
     if let Some(require) = &draft.settings.require {
-        draft.dataset.require = claims.requirement(require, &draft.place.key("require"), problems);
+        draft.dataset.require = context.claims.requirement(require, &draft.place.key("require"), problems);
+    }
+}
+
+pub(super) fn set_row_security(
+    draft: &mut Draft<'_>,
+    table: &Table,
+    session: &SessionSettings,
+    problems: &mut Problems,
+) {
+    match (&table.row_security.guards, draft.settings.rls) {
+        (Ok(guards), true) => {
+            draft.dataset.rows.row_security = Some(Reliance { guards: guards.clone(), claims: session.claims() });
+            for name in table.row_security.settings.iter().filter(|name| !session.has(name)) {
+                problems
+                    .note(&draft.place, format!("a policy reads {}, which [database] settings lacks", quoted(name)));
+            }
+        }
+        (Err(reason), true) => problems.add(draft.place.key("rls"), reason),
+        (Ok(_), false) => {
+            problems.note(
+                &draft.place,
+                "its table has policies, which get no settings without rls = true and may hide every row",
+            );
+        }
+        (Err(_), false) => {}
     }
 }
 
@@ -66,6 +86,7 @@ pub(super) fn follow_scope_via(drafts: &mut [Draft<'_>], unpublished: &[Relation
         let Some((target, keys)) = steps[id].take() else { break };
         let (rows, require) = (drafts[target].dataset.rows.clone(), drafts[target].dataset.require.clone());
         drafts[id].dataset.rows.via = Some(Box::new(Reach { keys, target: rows }));
+        drafts[id].dataset.scoped_via = Some(target);
         drafts[id].dataset.require.extend(&require);
     }
     for start in (0..drafts.len()).filter(|id| steps[*id].is_some()) {

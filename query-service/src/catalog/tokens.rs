@@ -11,6 +11,43 @@ pub(super) enum Token<'a> {
     Other(&'a str),
 }
 
+/// The tokens that are not spaces. Looking before the first wraps round, and finds nothing.
+pub(super) struct Tokens<'a>(pub(super) Vec<Token<'a>>);
+
+impl<'a> Tokens<'a> {
+    pub(super) fn is(&self, at: usize, any_of: &[&str]) -> bool {
+        matches!(self.0.get(at), Some(Token::Word(text) | Token::Other(text))
+            if any_of.iter().any(|wanted| text.eq_ignore_ascii_case(wanted)))
+    }
+
+    /// A word, or a name in any kind of quotes.
+    pub(super) fn name(&self, at: usize) -> Option<&'a str> {
+        match *self.0.get(at)? {
+            Token::Word(name) | Token::Quoted(name) => Some(name),
+            Token::Other(text) => text.strip_prefix(['`', '['])?.strip_suffix(['`', ']']),
+            Token::Space | Token::Placeholder(_) => None,
+        }
+    }
+
+    /// The parentheses that are open at a token, outermost first.
+    pub(super) fn open_at(&self, at: usize) -> Vec<usize> {
+        (0..at).fold(Vec::new(), |mut open, at| {
+            match self.0[at] {
+                Token::Other("(") => open.push(at),
+                Token::Other(")") => _ = open.pop(),
+                _ => {}
+            }
+            open
+        })
+    }
+
+    /// Where the `IN` or `NOT IN` begins that this parenthesis belongs to.
+    pub(super) fn membership(&self, open: usize) -> Option<usize> {
+        let (keyword, negation) = (open.wrapping_sub(1), open.wrapping_sub(2));
+        self.is(keyword, &["in"]).then(|| if self.is(negation, &["not"]) { negation } else { keyword })
+    }
+}
+
 /// Comments become spaces.
 pub(super) fn tokenize(mut rest: &str, syntax: Syntax) -> Result<Vec<Token<'_>>, String> {
     let mut tokens = Vec::new();
@@ -22,7 +59,7 @@ pub(super) fn tokenize(mut rest: &str, syntax: Syntax) -> Result<Vec<Token<'_>>,
         let is_word = |character: char| character.is_alphanumeric() || matches!(character, '_' | '$');
         let (length, token) = match first {
             _ if first.is_whitespace() => (first.len_utf8(), Token::Space),
-            _ if rest.starts_with("--") => (rest.find('\n').unwrap_or(rest.len()), Token::Space),
+            _ if starts_line_comment(rest, syntax) => (rest.find('\n').unwrap_or(rest.len()), Token::Space),
             _ if rest.starts_with("/*") => (through(2, "*/")?, Token::Space),
             _ if rest.starts_with("{{") => {
                 let length = through(2, "}}")?;
@@ -33,7 +70,8 @@ pub(super) fn tokenize(mut rest: &str, syntax: Syntax) -> Result<Vec<Token<'_>>,
                 return Err(format!("\"{first}\" starts a parameter; use a {{{{claim}}}} instead"));
             }
             '\'' | '"' | '`' => {
-                let escapes = first == '\'' && matches!(tokens.last(), Some(Token::Word("e" | "E")));
+                let escapes = first == '\''
+                    && (syntax.backslashes_escape || matches!(tokens.last(), Some(Token::Word("e" | "E"))));
                 let length = quoted_length(rest, first, escapes).ok_or_else(|| format!("a {first} is never closed"))?;
                 let inside = &rest[1..length - 1];
                 if holds_placeholder(inside) {
@@ -52,6 +90,13 @@ pub(super) fn tokenize(mut rest: &str, syntax: Syntax) -> Result<Vec<Token<'_>>,
         rest = &rest[length..];
     }
     Ok(tokens)
+}
+
+fn starts_line_comment(text: &str, syntax: Syntax) -> bool {
+    match text.strip_prefix("--") {
+        Some(after) => !syntax.hash_comments || after.chars().next().is_none_or(char::is_whitespace),
+        None => syntax.hash_comments && text.starts_with('#'),
+    }
 }
 
 fn holds_placeholder(text: &str) -> bool {

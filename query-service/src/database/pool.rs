@@ -30,16 +30,29 @@ pub(super) trait Driver: Send + Sync + 'static {
     /// What it takes to interrupt a connection while that is in use.
     type Handle: Send + Sync;
 
+    /// The engine's name in OpenTelemetry's conventions.
+    fn system(&self) -> &'static str;
+
+    /// A quick statement whose one column of text changes when the schema does.
+    fn schema_version(&self) -> Statement;
+
     fn connect(&self) -> impl Future<Output = Result<(Self::Connection, Self::Handle), sqlx::Error>> + Send;
 
     fn fetch(
+        &self,
         connection: &mut Self::Connection,
         handle: &Self::Handle,
         statement: &Statement,
         answer: &mut Answer,
     ) -> impl Future<Output = Result<(), RunError>> + Send;
 
-    fn interrupt(&self, handle: &Self::Handle) -> impl Future<Output = Result<(), sqlx::Error>> + Send;
+    fn interrupt(&self, handle: &Self::Handle) -> impl Future<Output = Result<Interruption, sqlx::Error>> + Send;
+}
+
+pub(super) enum Interruption {
+    Sent,
+    /// The statement cannot be reached from outside. The server stops it once its connection is closed.
+    ByClosing,
 }
 
 pub(super) struct Pool<D: Driver>(managed::Pool<Connector<D>>);
@@ -69,6 +82,10 @@ impl<D: Driver> Pool<D> {
         // The connection used last has the most statements prepared.
         let builder = managed::Pool::builder(Connector(driver)).max_size(size).queue_mode(QueueMode::Lifo);
         builder.build().map(Self).map_err(|error| error.to_string())
+    }
+
+    pub(super) fn driver(&self) -> &D {
+        &self.0.manager().0
     }
 
     pub(super) fn is_fully_busy(&self) -> bool {
@@ -106,12 +123,14 @@ async fn supervise<D: Driver>(
         };
         let was_idle = Object::metrics(&lease).recycle_count > 0;
         let (connection, handle) = &mut *lease;
-        let mut fetch = Box::pin(D::fetch(connection, handle, &statement, &mut answer));
+        let mut fetch = Box::pin(driver.fetch(connection, handle, &statement, &mut answer));
         let Some(fetched) = unless_abandoned(fetch.as_mut(), deadline, &mut reply).await else {
             let _ = reply.send(Err(RunError::Timeout));
-            let is_clean = timeout(INTERRUPT_PATIENCE, stop(driver, handle, fetch)).await == Ok(true);
-            if !is_clean {
+            let is_clean = timeout(INTERRUPT_PATIENCE, stop(driver, handle, fetch)).await.unwrap_or_else(|_| {
                 tracing::warn!("a statement did not stop when asked, so its connection is closed");
+                false
+            });
+            if !is_clean {
                 drop(Object::take(lease));
             }
             return;
@@ -162,9 +181,13 @@ async fn stop<D: Driver>(
     mut fetch: impl Future<Output = Result<(), RunError>> + Unpin,
 ) -> bool {
     loop {
-        if let Err(error) = driver.interrupt(handle).await {
-            tracing::warn!(%error, "a statement could not be interrupted");
-            return false;
+        match driver.interrupt(handle).await {
+            Ok(Interruption::Sent) => {}
+            Ok(Interruption::ByClosing) => return false,
+            Err(error) => {
+                tracing::warn!(%error, "a statement could not be interrupted");
+                return false;
+            }
         }
         if let Ok(ended) = timeout(INTERRUPT_INTERVAL, &mut fetch).await {
             return !matches!(ended, Err(RunError::TooLarge | RunError::Unreachable(_)));

@@ -3,13 +3,15 @@
 //! A *form* is static SQL with `@0`, `@1`, … where its arguments go. A form for a value binds as tightly as a
 //! function call, so that any form may stand inside any other.
 
-use super::writer::Writer;
-use crate::catalog::Column;
-use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
+use super::expression::write_test;
+use super::writer::{Sql, Writer};
+use crate::catalog::{Column, Meets};
+use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
 use crate::schema::Storage;
 use crate::settings::ClaimType;
 use crate::value::{Type, Value};
+use crate::zone::{History, Towards};
 
 /// What it takes to cut an engine's SQL into tokens.
 #[derive(Clone, Copy)]
@@ -18,6 +20,12 @@ pub(crate) struct Syntax {
     pub(crate) parameter_marks: &'static str,
     /// Whether `[name]` is an identifier.
     pub(crate) brackets_quote: bool,
+    /// Whether a backslash escapes in every string.
+    pub(crate) backslashes_escape: bool,
+    /// Whether `#` starts a comment, and `--` only before a space.
+    pub(crate) hash_comments: bool,
+    /// Whether any text that meets a number is taken for one, so that `'abc' = 0` holds.
+    pub(crate) text_becomes_number: bool,
 }
 
 pub(crate) trait Dialect: Send + Sync {
@@ -25,14 +33,19 @@ pub(crate) trait Dialect: Send + Sync {
 
     fn max_parameters(&self) -> usize;
 
-    /// The form of a parameter, given its number.
+    /// The form of a parameter, given its number and its decimal places.
     fn placeholder(&self, value: &Value) -> &'static str;
 
     /// What stands for a missing optional claim.
     fn null(&self, ty: ClaimType) -> &'static str;
 
-    /// The form that makes a string claim compare exactly, whatever the column's collation or type.
-    fn exact_text(&self, claim: &str, meets_numeric_column: bool) -> &'static str;
+    /// The form of a subquery with no rows, given a null of the right type.
+    fn empty_set(&self) -> &'static str {
+        "SELECT @0 WHERE 1 = 0"
+    }
+
+    /// Writes a claim so that it compares exactly, whatever the collation or the type of what it meets.
+    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, meets: Meets);
 
     /// What goes before an `IN` whose list holds such a claim, as an entry if `direct`.
     fn exact_membership(&self, direct: bool) -> &'static str;
@@ -53,18 +66,39 @@ pub(crate) trait Dialect: Send + Sync {
         "@0"
     }
 
-    /// The form that keeps text that is made from columns from taking on their collation.
-    fn made_text(&self, _text: &Expr<'_>) -> &'static str {
+    /// The form of one of the values of a `coalesce` or a `case` that gives text.
+    fn text_alternative(&self) -> &'static str {
         "@0"
     }
 
-    /// Writes a literal to compare with a reading, which may be of `column`.
-    fn write_literal(&self, sql: &mut Writer<'_>, value: &Value, _column: Option<&Column>) {
-        sql.put(value);
+    /// Writes `written`, which makes `text`, with the collation that such text has.
+    fn write_made_text(&self, sql: &mut Writer<'_>, _text: &Expr<'_>, written: &dyn Sql) {
+        written.write(sql);
+    }
+
+    /// Compares two strings, of which the left is made from `column`. Their collations may differ.
+    fn write_text_comparison(
+        &self,
+        sql: &mut Writer<'_>,
+        (left, _column): (&dyn Sql, Option<&Column>),
+        comparison: Comparison,
+        right: &dyn Sql,
+    ) {
+        sql.fill("@0@1@2", &[left, &comparison, right]);
+    }
+
+    /// Writes a test that is no match, on the operand's reading.
+    fn write_read_test(&self, sql: &mut Writer<'_>, subject: &Expr<'_>, test: &Test) {
+        write_test(sql, subject, test, |sql, value| value.write(sql));
     }
 
     /// How a computed column of this type is held, and the form that makes it so.
     fn computed(&self, ty: Type) -> (Storage, &'static str);
+
+    /// Writes a computed column's SQL in the form that [`Self::computed`] gives.
+    fn write_computed(&self, sql: &mut Writer<'_>, ty: Type, template: &dyn Sql) {
+        sql.fill(self.computed(ty).1, &[template]);
+    }
 
     /// Writes a test on the stored value itself, so that an index can serve it.
     ///
@@ -75,10 +109,18 @@ pub(crate) trait Dialect: Send + Sync {
     fn write_date_range(&self, _sql: &mut Writer<'_>, _range: &DateRange<'_>) {}
 
     /// Whether to sort on the stored value, which an index can serve, instead of the reading.
-    fn sorts_as_stored(&self, cell: Cell<'_>) -> bool;
+    fn sorts_as_stored(&self, cell: Cell<'_>, descending: bool) -> bool;
+
+    /// The form of a sort key that puts nulls last.
+    fn nulls_last(&self, descending: bool) -> &'static str {
+        if descending { "@0 DESC NULLS LAST" } else { "@0 NULLS LAST" }
+    }
 
     /// The form of an operation whose result has the type `ty`. A date's unit follows the arguments.
     fn operation(&self, operation: Operation, ty: Type) -> &'static str;
+
+    /// What follows the date in the form of [`Operation::Rezone`].
+    fn zone_arguments(&self, history: &'static History, towards: Towards) -> [Box<dyn Sql>; 2];
 
     /// Writes the form of `lower` or `upper` so that the mapping goes beyond ASCII.
     fn write_case_mapping(&self, sql: &mut Writer<'_>, form: &'static str, text: &Expr<'_>) {
@@ -87,6 +129,16 @@ pub(crate) trait Dialect: Send + Sync {
 
     /// Writes a match that ignores case and has no wildcards.
     fn write_match(&self, sql: &mut Writer<'_>, subject: &Expr<'_>, position: Position, text: &str);
+
+    /// Without `FILTER`, an aggregate is given null for the rows that its filter leaves out.
+    fn has_aggregate_filter(&self) -> bool {
+        true
+    }
+
+    /// Whether `min` and `max` over a partition read it again for each row. Sorting it once is then asked for instead.
+    fn rescans_for_extremes(&self) -> bool {
+        false
+    }
 
     /// The form of an aggregate over `@0`, of type `of`. Its `FILTER` or `OVER` clause is `@1`.
     fn reduction(&self, reducer: Reducer, of: Type) -> &'static str;
@@ -102,4 +154,14 @@ pub(super) fn standard_reduction(reducer: Reducer) -> &'static str {
         Reducer::Min => "min(@0)@1",
         Reducer::Max => "max(@0)@1",
     }
+}
+
+/// A pattern for `LIKE` in which the text's own wildcards are escaped.
+pub(super) fn like_pattern(position: Position, text: &str) -> Value {
+    let text = text.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_");
+    Value::Text(match position {
+        Position::Anywhere => format!("%{text}%"),
+        Position::Start => format!("{text}%"),
+        Position::End => format!("%{text}"),
+    })
 }

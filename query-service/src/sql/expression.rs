@@ -30,32 +30,47 @@ impl Sql for Cell<'_> {
 
 impl Sql for Expr<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
-        let is_made_text =
-            self.ty == Type::Text && matches!(self.node, Node::Apply(..) | Node::Coalesce(_) | Node::Cases(..));
-        let form = if is_made_text { sql.dialect.made_text(self) } else { "@0" };
-        sql.fill(form, &[&With(|sql| self.write_node(sql))]);
+        match self.node {
+            Node::Apply(..) | Node::Coalesce(_) | Node::Cases(..) if self.ty == Type::Text => {
+                sql.dialect.write_made_text(sql, self, &With(|sql| self.write_node(sql)));
+            }
+            _ => self.write_node(sql),
+        }
     }
 }
 
 impl Expr<'_> {
     fn write_node(&self, sql: &mut Writer<'_>) {
+        let form = if self.ty == Type::Text { sql.dialect.text_alternative() } else { "@0" };
+        let alternative = |expr| Alternative(form, expr);
         match &self.node {
             Node::Cell(cell) => cell.write(sql),
             Node::Earlier(slot, _) => slot.write(sql),
             Node::Literal(value) => value.write(sql),
             Node::Apply(operation, arguments) => apply(sql, *operation, arguments, self.ty),
-            Node::Coalesce(arguments) => balanced(sql, "coalesce(", ", ", arguments),
+            Node::Coalesce(arguments) => {
+                balanced(sql, "coalesce(", ", ", &arguments.iter().map(alternative).collect::<Vec<_>>())
+            }
             Node::Cases(branches, otherwise) => {
                 sql.put("CASE");
                 for (when, then) in branches {
-                    sql.put(" WHEN ").put(when).put(" THEN ").put(then);
+                    sql.put(" WHEN ").put(when).put(" THEN ").put(alternative(then));
                 }
                 if let Some(otherwise) = otherwise {
-                    sql.put(" ELSE ").put(&**otherwise);
+                    sql.put(" ELSE ").put(alternative(otherwise));
                 }
                 sql.put(" END");
             }
         }
+    }
+}
+
+/// One of the values of a `coalesce` or a `case`, in a form.
+struct Alternative<'a, 'c>(&'static str, &'a Expr<'c>);
+
+impl Sql for Alternative<'_, '_> {
+    fn write(&self, sql: &mut Writer<'_>) {
+        sql.fill(self.0, &[self.1]);
     }
 }
 
@@ -64,6 +79,10 @@ fn apply(sql: &mut Writer<'_>, operation: Operation, arguments: &[Expr<'_>], ty:
     match (operation, arguments) {
         (Operation::Lower | Operation::Upper, [text]) => sql.dialect.write_case_mapping(sql, form, text),
         (Operation::StartOf(unit) | Operation::PartOf(unit), [date]) => _ = sql.fill(form, &[date, &unit.sql_name()]),
+        (Operation::Rezone(history, towards), [date]) => {
+            let [first, second] = sql.dialect.zone_arguments(history, towards);
+            sql.fill(form, &[date, &*first, &*second]);
+        }
         _ => _ = sql.fill(form, &arguments.iter().map(|argument| argument as &dyn Sql).collect::<Vec<_>>()),
     }
 }
@@ -94,6 +113,14 @@ impl Sql for Predicate<'_> {
         match self {
             Self::All(parts) => balanced(sql, "(", " AND ", parts),
             Self::Any(parts) => balanced(sql, "(", " OR ", parts),
+            Self::Compare(left, comparison, right) if left.ty == Type::Text => {
+                sql.dialect.write_text_comparison(
+                    sql,
+                    (left, left.made_from().or(right.made_from())),
+                    *comparison,
+                    right,
+                );
+            }
             Self::Compare(left, comparison, right) => _ = sql.put(left).put(comparison).put(right),
             Self::Test(subject, Test::Match { position, text, negated }) => {
                 sql.put(if *negated { "NOT " } else { "" });
@@ -103,9 +130,7 @@ impl Sql for Predicate<'_> {
                 let indexed =
                     matches!(subject.node, Node::Cell(cell) if sql.dialect.write_indexed_test(sql, cell, test));
                 if !indexed {
-                    write_test(sql, subject, test, |sql, value| {
-                        sql.dialect.write_literal(sql, value, subject.column())
-                    });
+                    sql.dialect.write_read_test(sql, subject, test);
                 }
             }
         }
@@ -145,7 +170,7 @@ impl Sql for Comparison {
 
 impl Sql for SortKey<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
-        sql.put(&self.expr).put(if self.descending { " DESC NULLS LAST" } else { " NULLS LAST" });
+        sql.fill(sql.dialect.nulls_last(self.descending), &[&self.expr]);
     }
 }
 
@@ -153,22 +178,38 @@ impl Sql for Definition<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
         match self {
             Self::GroupKey(expr) => expr.write(sql),
-            Self::Aggregate { reducer, of, filter } if filter.is_empty() => reduce(sql, *reducer, of.as_ref(), &""),
             Self::Aggregate { reducer, of, filter } => {
-                let clause = With(|sql| _ = sql.fill(" FILTER (WHERE @0)", &[&AllOf(filter)]));
-                reduce(sql, *reducer, of.as_ref(), &clause);
+                let (form, value) = reduction(sql, *reducer, of.as_ref());
+                if filter.is_empty() {
+                    sql.fill(form, &[value, &""]);
+                } else if sql.dialect.has_aggregate_filter() {
+                    sql.fill(form, &[value, &With(|sql| _ = sql.fill(" FILTER (WHERE @0)", &[&AllOf(filter)]))]);
+                } else {
+                    let value = if of.is_some() { value } else { &"1" };
+                    sql.fill(
+                        form,
+                        &[&With(|sql| _ = sql.fill("CASE WHEN @0 THEN @1 END", &[&AllOf(filter), value])), &""],
+                    );
+                }
+            }
+            Self::Window { reducer: reducer @ (Reducer::Min | Reducer::Max), of: Some(of), partition }
+                if sql.dialect.rescans_for_extremes() =>
+            {
+                let order = [SortKey { expr: of.clone(), descending: *reducer == Reducer::Max }];
+                over(sql.fill("first_value(@0)", &[of]), partition, &order);
             }
             Self::Window { reducer, of, partition } => {
-                reduce(sql, *reducer, of.as_ref(), &With(|sql| over(sql, partition, &[])));
+                let (form, value) = reduction(sql, *reducer, of.as_ref());
+                sql.fill(form, &[value, &With(|sql| over(sql, partition, &[]))]);
             }
             Self::Rank { partition, order } => over(sql.put("rank()"), partition, order),
         }
     }
 }
 
-fn reduce(sql: &mut Writer<'_>, reducer: Reducer, of: Option<&Expr<'_>>, clause: &dyn Sql) {
-    let form = sql.dialect.reduction(reducer, of.map_or(Type::Integer, |of| of.ty));
-    sql.fill(form, &[of.map_or(&"*" as &dyn Sql, |of| of), clause]);
+/// An aggregate's form, and what it reduces.
+fn reduction<'e>(sql: &Writer<'_>, reducer: Reducer, of: Option<&'e Expr<'_>>) -> (&'static str, &'e dyn Sql) {
+    (sql.dialect.reduction(reducer, of.map_or(Type::Integer, |of| of.ty)), of.map_or(&"*" as &dyn Sql, |of| of))
 }
 
 fn over(sql: &mut Writer<'_>, partition: &[Expr<'_>], order: &[SortKey<'_>]) {

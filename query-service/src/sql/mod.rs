@@ -2,6 +2,7 @@
 
 mod dialect;
 mod expression;
+mod mysql;
 mod postgres;
 mod select;
 mod source;
@@ -9,8 +10,9 @@ mod sqlite;
 mod writer;
 
 pub(crate) use self::dialect::{Dialect, Syntax};
+pub(crate) use self::mysql::{MySql, fits_a_decimal};
 pub(crate) use self::postgres::Postgres;
 pub(crate) use self::select::render;
 pub(crate) use self::source::probe;
 pub(crate) use self::sqlite::Sqlite;
-pub(crate) use self::writer::{Identifier, Statement, Writer};
+pub(crate) use self::writer::{Identifier, Policies, Statement, Writer};

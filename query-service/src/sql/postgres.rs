@@ -1,13 +1,14 @@
 //! PostgreSQL 14 and later. Sessions run in UTC, so the two kinds of timestamp convert without a shift.
 
-use super::dialect::{Dialect, Syntax, standard_reduction};
+use super::dialect::{Dialect, Syntax, like_pattern, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Identifier, Sql, With, Writer};
-use crate::catalog::Column;
+use crate::catalog::Meets;
 use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
 use crate::schema::Storage;
 use crate::settings::ClaimType;
 use crate::value::{Type, Value};
+use crate::zone::{History, Towards};
 
 // NaN is above infinity here, so these bounds leave it out too.
 macro_rules! finite {
@@ -46,7 +47,14 @@ pub(crate) struct Postgres {
 
 impl Dialect for Postgres {
     fn syntax(&self) -> Syntax {
-        Syntax { identifier_quote: '"', parameter_marks: "$", brackets_quote: false }
+        Syntax {
+            identifier_quote: '"',
+            parameter_marks: "$",
+            brackets_quote: false,
+            backslashes_escape: false,
+            hash_comments: false,
+            text_becomes_number: false,
+        }
     }
 
     fn max_parameters(&self) -> usize {
@@ -56,7 +64,7 @@ impl Dialect for Postgres {
     /// sqlx reuses a prepared statement by its text alone, so the text must say each parameter's type.
     fn placeholder(&self, value: &Value) -> &'static str {
         match value {
-            Value::Integer(_) => "$@0::int8",
+            Value::Integer(_) | Value::Offset(_) => "$@0::int8",
             Value::Decimal(_) => "$@0::numeric",
             Value::Float(_) => "$@0::float8",
             Value::Text(_) => "$@0::text",
@@ -66,6 +74,7 @@ impl Dialect for Postgres {
             Value::Instant(_) => "$@0::timestamptz",
             Value::LocalDateTime(_) => "$@0::timestamp",
             Value::Shift(_) => "$@0::interval",
+            Value::Seconds(_) => "$@0::int8[]",
         }
     }
 
@@ -80,8 +89,9 @@ impl Dialect for Postgres {
 
     /// The default collation is always exact. Naming it costs the index of a column that has another, so it is named
     /// only where it may matter. `citext` needs nothing: against `text` it compares as `text`.
-    fn exact_text(&self, _claim: &str, _meets_numeric_column: bool) -> &'static str {
-        if self.has_inexact_collations { "(@0 COLLATE \"default\")" } else { "@0" }
+    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, _meets: Meets) {
+        let may_matter = self.has_inexact_collations && matches!(claim, Value::Text(_));
+        sql.fill(if may_matter { "(@0 COLLATE \"default\")" } else { "@0" }, &[claim]);
     }
 
     /// A list takes on the type of `char(n)`, which ignores spaces at the end.
@@ -143,11 +153,11 @@ impl Dialect for Postgres {
     }
 
     /// Against plain text, a `citext` group key would compare exactly, and before its groups are formed.
-    fn write_literal(&self, sql: &mut Writer<'_>, value: &Value, column: Option<&Column>) {
-        match column.map(|column| &column.storage) {
+    fn write_read_test(&self, sql: &mut Writer<'_>, subject: &Expr<'_>, test: &Test) {
+        write_test(sql, subject, test, |sql, value| match subject.column().map(|column| &column.storage) {
             Some(storage @ Storage::CaselessText(named)) if named.name.is_some() => as_stored(sql, value, storage),
             _ => value.write(sql),
-        }
+        });
     }
 
     fn computed(&self, ty: Type) -> (Storage, &'static str) {
@@ -207,7 +217,7 @@ impl Dialect for Postgres {
     }
 
     /// An infinite date, though answered as null, keeps its place: putting it last would cost the index.
-    fn sorts_as_stored(&self, cell: Cell<'_>) -> bool {
+    fn sorts_as_stored(&self, cell: Cell<'_>, _descending: bool) -> bool {
         matches!(
             (&cell.column.storage, cell.column.ty),
             (Storage::Integer, Type::Integer | Type::Decimal)
@@ -239,9 +249,20 @@ impl Dialect for Postgres {
             (Operation::Trim, _) => "btrim(@0::text)",
             (Operation::Length, _) => "length(@0::text)",
             (Operation::Shift, _) => "(@0::timestamp + @1)",
+            // The server's own zone data may be older than ours, or lack the name. `History` explains the years.
+            (Operation::Rezone(..), _) => {
+                "(@0::timestamp + interval '1 second' * (@2)[1 + width_bucket(floor(date_part('epoch', \
+                 CASE WHEN @0 < '2100-01-01' THEN @0::timestamp ELSE @0::timestamp - interval '1 year' * (date_part('year', @0) - \
+                 (ARRAY[2094,2095,2090,2096,2097,2098,2099])[date_part('isodow', date_trunc('year', @0::timestamp) + interval '2 months')::int4]) END))::int8, @1)])"
+            }
             (Operation::StartOf(_), _) => "date_trunc('@1', @0::timestamp)::date",
             (Operation::PartOf(_), _) => "date_part('@1', @0::timestamp)::int4",
         }
+    }
+
+    fn zone_arguments(&self, history: &'static History, towards: Towards) -> [Box<dyn Sql>; 2] {
+        let steps = history.steps(towards);
+        [Box::new(Value::Seconds(&steps.starts)), Box::new(Value::Seconds(&steps.shifts))]
     }
 
     fn write_case_mapping(&self, sql: &mut Writer<'_>, form: &'static str, text: &Expr<'_>) {
@@ -249,15 +270,9 @@ impl Dialect for Postgres {
     }
 
     fn write_match(&self, sql: &mut Writer<'_>, subject: &Expr<'_>, position: Position, text: &str) {
-        let text = text.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_");
-        let pattern = match position {
-            Position::Anywhere => format!("%{text}%"),
-            Position::Start => format!("{text}%"),
-            Position::End => format!("%{text}"),
-        };
         // Upper case, because both of Greek's small sigmas have the same capital.
         let form = "(upper(@0::text COLLATE @2) LIKE upper(@1 COLLATE @2))";
-        sql.fill(form, &[subject, &Value::Text(pattern), &Identifier(&self.case_collation)]);
+        sql.fill(form, &[subject, &like_pattern(position, text), &Identifier(&self.case_collation)]);
     }
 
     fn reduction(&self, reducer: Reducer, _of: Type) -> &'static str {

@@ -1,7 +1,7 @@
 //! Writes the levels of a plan, each a `SELECT` over the one before.
 
 use super::expression::AllOf;
-use super::writer::{Sql, With};
+use super::writer::{MAX_STATEMENT_BYTES, Sql, With};
 use super::{Dialect, Statement, Writer, source};
 use crate::claims::Claims;
 use crate::expr::{Definition, Node, Predicate, SortKey};
@@ -25,9 +25,13 @@ pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect
     // The limit is our own number. As a parameter it would make PostgreSQL's reused plans guess at it.
     sql.put("\nLIMIT ").put(answer.limit as usize + 1);
     if answer.offset > 0 {
-        sql.put(" OFFSET ").put(Value::Integer(answer.offset));
+        sql.put(" OFFSET ").put(Value::Offset(answer.offset));
     }
     let statement = sql.finish();
+    if statement.text.len() > MAX_STATEMENT_BYTES {
+        return refuse("The query is too large once it is written as SQL. Nest less, or ask for less at once.")
+            .at("query");
+    }
     let most = dialect.max_parameters();
     if statement.parameters.len() > most {
         return refuse(format!("The query has more literals than this database takes ({most}). Use fewer."))
@@ -75,10 +79,10 @@ fn subquery(sql: &mut Writer<'_>, plan: &Plan<'_>, level: &Level<'_>, below: &[L
 
 fn sort_key(sql: &mut Writer<'_>, key: &SortKey<'_>, over_tables: bool) {
     match key.expr.node {
-        Node::Cell(cell) if over_tables && sql.dialect.sorts_as_stored(cell) => {
-            // PostgreSQL reads an ordinary index backwards only when the sort leaves nulls where they are.
-            sql.put(cell.slot).put(if key.descending { " DESC" } else { "" });
-            sql.put(if cell.nullable { " NULLS LAST" } else { "" });
+        Node::Cell(cell) if over_tables && sql.dialect.sorts_as_stored(cell, key.descending) => {
+            // An ordinary index serves a sort in both directions only when the sort leaves nulls where they are.
+            let plain = if key.descending { "@0 DESC" } else { "@0" };
+            sql.fill(if cell.nullable { sql.dialect.nulls_last(key.descending) } else { plain }, &[&cell.slot]);
         }
         _ => key.write(sql),
     }

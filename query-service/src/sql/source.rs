@@ -5,7 +5,7 @@ use super::writer::{Alias, Sql, With};
 use super::{Dialect, Identifier, Statement, Writer};
 use crate::catalog::{Column, Field, KeyPair, Rows, Template};
 use crate::claims::Claims;
-use crate::expr::{JoinKey, Source};
+use crate::expr::{Comparison, JoinKey, Source};
 use crate::schema::TableName;
 use crate::value::Type;
 
@@ -122,9 +122,13 @@ impl Sql for JoinKey<'_> {
 
 fn equate<T: Sql>(sql: &mut Writer<'_>, left: (&Column, T), right: (&Column, T), converted: bool) {
     match converted {
-        true => sql.put(Reading(left.0, left.1)).put(" = ").put(Reading(right.0, right.1)),
-        false => sql.put(left.1).put(" = ").put(right.1),
-    };
+        true if left.0.ty == Type::Text => {
+            let (column, left, right) = (left.0, Reading(left.0, left.1), Reading(right.0, right.1));
+            sql.dialect.write_text_comparison(sql, (&left, Some(column)), Comparison::Equal, &right);
+        }
+        true => _ = sql.put(Reading(left.0, left.1)).put(" = ").put(Reading(right.0, right.1)),
+        false => _ = sql.put(left.1).put(" = ").put(right.1),
+    }
 }
 
 /// A column's value as its table has it.
@@ -148,7 +152,6 @@ struct Computed<'c>(&'c Template, Type, Alias);
 impl Sql for Computed<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
         let Self(template, ty, table) = *self;
-        let (_, form) = sql.dialect.computed(ty);
-        sql.fill(form, &[&With(|sql| _ = sql.template(template, table))]);
+        sql.dialect.write_computed(sql, ty, &With(|sql| _ = sql.template(template, table)));
     }
 }

@@ -6,19 +6,28 @@ use super::dialect::{Dialect, Syntax, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Sql, With, Writer};
 use crate::calendar::{DAY, Moment};
+use crate::catalog::Meets;
 use crate::database::date_encodings;
 use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
 use crate::schema::{Affinity, Collation, Storage};
 use crate::settings::ClaimType;
-use crate::value::{Type, Value};
+use crate::value::{Type, Value, plain_integer};
+use crate::zone::{History, Towards};
 
 pub(crate) struct Sqlite;
 
 impl Dialect for Sqlite {
     /// Backticks, because a name in double quotes that matches no column is silently taken as a string.
     fn syntax(&self) -> Syntax {
-        Syntax { identifier_quote: '`', parameter_marks: "?$:@", brackets_quote: true }
+        Syntax {
+            identifier_quote: '`',
+            parameter_marks: "?$:@",
+            brackets_quote: true,
+            backslashes_escape: false,
+            hash_comments: false,
+            text_becomes_number: false,
+        }
     }
 
     fn max_parameters(&self) -> usize {
@@ -35,15 +44,12 @@ impl Dialect for Sqlite {
     }
 
     /// A numeric column would take "007" as 7. It cannot hold such text, so a blob, which equals no cell, stands in.
-    fn exact_text(&self, claim: &str, meets_numeric_column: bool) -> &'static str {
-        let is_plain_integer = claim.parse::<i64>().is_ok_and(|number| number.to_string() == claim);
+    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, meets: Meets) {
+        let Value::Text(text) = claim else { return claim.write(sql) };
         let looks_numeric =
-            claim.trim().parse::<f64>().is_ok() && claim.contains(|character: char| character.is_ascii_digit());
-        if meets_numeric_column && looks_numeric && !is_plain_integer {
-            "CAST(@0 AS BLOB)"
-        } else {
-            "(@0 COLLATE BINARY)"
-        }
+            text.trim().parse::<f64>().is_ok() && text.contains(|character: char| character.is_ascii_digit());
+        let would_be_misread = meets == Meets::Number && looks_numeric && plain_integer(text).is_none();
+        sql.fill(if would_be_misread { "CAST(@0 AS BLOB)" } else { "(@0 COLLATE BINARY)" }, &[claim]);
     }
 
     /// `x IN (…)` compares by the collation of `x` alone: <https://sqlite.org/datatype3.html#collation>.
@@ -81,13 +87,13 @@ impl Dialect for Sqlite {
     }
 
     /// A reading names its collation, and SQLite applies a named one to the whole expression around it.
-    fn made_text(&self, text: &Expr<'_>) -> &'static str {
+    fn write_made_text(&self, sql: &mut Writer<'_>, text: &Expr<'_>, written: &dyn Sql) {
         let mut names_one = false;
         text.walk(&mut |inner| {
             let storage = inner.column().map(|column| &column.storage);
             names_one |= matches!(storage, Some(Storage::Loose(_, Collation::NoCase | Collation::RightTrim)));
         });
-        if names_one { "(@0 COLLATE BINARY)" } else { "@0" }
+        sql.fill(if names_one { "(@0 COLLATE BINARY)" } else { "@0" }, &[written]);
     }
 
     /// The operator's arithmetic is in doubles. PostgreSQL too keeps 15 digits as it turns one into a decimal.
@@ -130,7 +136,7 @@ impl Dialect for Sqlite {
     }
 
     /// Any other column may hold a cell that reads as null but is not sorted as one.
-    fn sorts_as_stored(&self, cell: Cell<'_>) -> bool {
+    fn sorts_as_stored(&self, cell: Cell<'_>, _descending: bool) -> bool {
         cell.column.storage == Storage::Integer && cell.column.ty.is_number()
     }
 
@@ -155,9 +161,18 @@ impl Dialect for Sqlite {
             (Operation::Trim, _) => "trim(@0)",
             (Operation::Length, _) => "length(@0)",
             (Operation::Shift, _) => "(@0 + @1)",
+            (Operation::Rezone(..), _) => "@2(@0, @1)",
             (Operation::StartOf(_), _) => "cortex_start_of(@0, '@1')",
             (Operation::PartOf(_), _) => "cortex_part_of(@0, '@1')",
         }
+    }
+
+    fn zone_arguments(&self, history: &'static History, towards: Towards) -> [Box<dyn Sql>; 2] {
+        let function = match towards {
+            Towards::Local => "cortex_to_local",
+            Towards::Instant => "cortex_to_instant",
+        };
+        [Box::new(Value::Text(history.name().to_owned())), Box::new(function)]
     }
 
     fn write_match(&self, sql: &mut Writer<'_>, subject: &Expr<'_>, position: Position, text: &str) {

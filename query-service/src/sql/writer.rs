@@ -11,10 +11,28 @@ use crate::expr::Slot;
 use crate::schema::TableName;
 use crate::value::Value;
 
+/// Under the 16 MiB that MariaDB takes by default. Some forms repeat an argument, so nesting them multiplies the text.
+pub(super) const MAX_STATEMENT_BYTES: usize = 15 << 20;
+
 #[derive(Debug, Default)]
 pub(crate) struct Statement {
     pub(crate) text: String,
     pub(crate) parameters: Vec<Value>,
+    pub(crate) policies: Option<Policies>,
+}
+
+/// What a statement that relies on row-level security needs of its transaction.
+#[derive(Debug)]
+pub(crate) struct Policies {
+    pub(crate) settings: Vec<(String, String)>,
+    /// The tables and views that must still apply the policies, each once.
+    pub(crate) guards: Vec<TableName>,
+}
+
+impl Statement {
+    pub(crate) fn of(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
 }
 
 pub(crate) struct Writer<'a> {
@@ -42,12 +60,7 @@ pub(super) struct With<F: Fn(&mut Writer<'_>)>(pub(super) F);
 
 impl<'a> Writer<'a> {
     pub(crate) fn new(dialect: &'a dyn Dialect, claims: Option<&'a Claims<'a>>) -> Self {
-        Self {
-            dialect,
-            claims,
-            statement: Statement { text: String::with_capacity(1024), parameters: Vec::new() },
-            aliases: 0,
-        }
+        Self { dialect, claims, statement: Statement::of(String::with_capacity(1024)), aliases: 0 }
     }
 
     pub(crate) fn finish(self) -> Statement {
@@ -59,8 +72,11 @@ impl<'a> Writer<'a> {
         self
     }
 
-    /// Writes `form` with each `@0`, `@1`, … replaced by that argument.
+    /// Writes `form` with each `@0`, `@1`, … replaced by that argument. Past the limit it writes nothing.
     pub(crate) fn fill(&mut self, form: &'static str, arguments: &[&dyn Sql]) -> &mut Self {
+        if self.statement.text.len() > MAX_STATEMENT_BYTES {
+            return self;
+        }
         let mut parts = form.split('@');
         self.put(parts.next().unwrap_or_default());
         for part in parts {
@@ -99,13 +115,10 @@ impl<'a> Writer<'a> {
 
     fn claim(&mut self, claim: ClaimUse) {
         let null = self.dialect.null(claim.ty);
-        let entry = |sql: &mut Writer<'_>, value: &Value| match value {
-            Value::Text(text) => _ = sql.fill(sql.dialect.exact_text(text, claim.meets_numeric_column), &[value]),
-            _ => value.write(sql),
-        };
+        let entry = |sql: &mut Writer<'_>, value: &Value| sql.dialect.write_claim(sql, value, claim.meets);
         match self.claims.and_then(|all| all.get(claim.id)) {
             // An empty set, unlike a null, also makes NOT IN hold.
-            Some([]) if claim.fills_list => self.fill("SELECT @0 WHERE 1 = 0", &[&null]),
+            Some([]) if claim.fills_list => self.fill(self.dialect.empty_set(), &[&null]),
             None | Some([]) => self.put(null),
             Some(values) => self.list(", ", values.iter().map(|value| With(move |sql| entry(sql, value)))),
         };
@@ -121,6 +134,15 @@ impl Sql for &'static str {
 impl Sql for usize {
     fn write(&self, sql: &mut Writer<'_>) {
         let _ = write!(sql.statement.text, "{self}");
+    }
+}
+
+/// Numbers of our own, between commas.
+impl Sql for &'static [i64] {
+    fn write(&self, sql: &mut Writer<'_>) {
+        for (index, number) in self.iter().enumerate() {
+            let _ = write!(sql.statement.text, "{}{number}", if index == 0 { "" } else { "," });
+        }
     }
 }
 
@@ -140,7 +162,8 @@ impl Sql for Value {
     fn write(&self, sql: &mut Writer<'_>) {
         sql.statement.parameters.push(self.clone());
         let number = sql.statement.parameters.len();
-        sql.fill(sql.dialect.placeholder(self), &[&number]);
+        let places = if let Self::Decimal(decimal) = self { decimal.fractional_digit_count().max(0) } else { 0 };
+        sql.fill(sql.dialect.placeholder(self), &[&number, &(places as usize)]);
     }
 }
 

@@ -9,8 +9,24 @@ use crate::schema::{ForeignKey, NamedType, Schema, Storage, Table, TableColumn, 
 use crate::sql;
 use crate::value::Type;
 
+/// Objects from 16384 on are the users' own. A table's `xmin` would also change when it is truncated or rewritten.
+pub(super) const VERSION: &str = "
+    WITH own AS (SELECT * FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't')
+    SELECT sum(hashtextextended(fact COLLATE \"C\", 0))::text FROM (
+        SELECT (oid, relname, relnamespace, relowner, relacl, relrowsecurity, relforcerowsecurity, reloptions)::text FROM own
+        UNION ALL SELECT (attrelid, attnum, a.xmin)::text FROM pg_attribute a JOIN own ON own.oid = attrelid WHERE attnum > 0
+        UNION ALL SELECT c.oid::text FROM pg_constraint c JOIN own ON own.oid = conrelid WHERE contype IN ('p', 'f')
+        UNION ALL SELECT (r.oid, r.xmin)::text FROM pg_rewrite r JOIN own ON own.oid = ev_class
+        UNION ALL SELECT (objoid, objsubid, description)::text FROM pg_description WHERE objoid >= 16384
+        UNION ALL SELECT (oid, xmin)::text FROM pg_proc WHERE oid >= 16384
+        UNION ALL SELECT (e.oid, enumlabel, typname, typnamespace)::text FROM pg_enum e JOIN pg_type t ON t.oid = enumtypid
+        UNION ALL SELECT (nspname, nspacl)::text FROM pg_namespace WHERE nspname !~ '^pg_'
+        UNION ALL SELECT (oid, rolsuper, rolbypassrls)::text FROM pg_roles WHERE pg_has_role(oid, 'USAGE')
+    ) AS facts (fact)";
+
 const TABLES: &str = "
-    SELECT c.oid::int8, n.nspname::text, c.relname::text, pg_table_is_visible(c.oid), obj_description(c.oid, 'pg_class')
+    SELECT c.oid::int8, n.nspname::text, c.relname::text, pg_table_is_visible(c.oid), obj_description(c.oid, 'pg_class'),
+        c.relispartition
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname <> 'information_schema' AND n.nspname !~ '^pg_'
     ORDER BY c.relname, n.nspname";
@@ -60,19 +76,28 @@ const COLLATIONS: &str = "
             ORDER BY collname = 'und-x-icu', collname LIMIT 1) END,
         EXISTS (SELECT FROM pg_collation WHERE NOT collisdeterministic)";
 
-pub(super) async fn dialect(connection: &mut PgConnection) -> Result<sql::Postgres, sqlx::Error> {
+/// In one transaction, which gives one state of the catalog and keeps a pooler from changing the session.
+pub(super) async fn read(connection: &mut PgConnection) -> Result<(Schema, sql::Postgres), sqlx::Error> {
+    connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '1min'; SET LOCAL jit = off").await?;
     let (better, has_inexact_collations): (Option<String>, bool) =
-        sqlx::query_as(COLLATIONS).fetch_one(connection).await?;
-    Ok(sql::Postgres { case_collation: better.unwrap_or_else(|| "default".to_owned()), has_inexact_collations })
+        sqlx::query_as(COLLATIONS).fetch_one(&mut *connection).await?;
+    let schema = read_tables(connection).await?;
+    connection.execute("ROLLBACK").await?;
+    Ok((
+        schema,
+        sql::Postgres { case_collation: better.unwrap_or_else(|| "default".to_owned()), has_inexact_collations },
+    ))
 }
 
-pub(super) async fn read(connection: &mut PgConnection) -> Result<Schema, sqlx::Error> {
-    let found: Vec<(i64, String, String, bool, Option<String>)> =
+async fn read_tables(connection: &mut PgConnection) -> Result<Schema, sqlx::Error> {
+    let found: Vec<(i64, String, String, bool, Option<String>, bool)> =
         sqlx::query_as(TABLES).fetch_all(&mut *connection).await?;
     let oids: Vec<i64> = found.iter().map(|table| table.0).collect();
     let table_at: HashMap<i64, usize> = oids.iter().copied().zip(0..).collect();
-    let mut tables: Vec<_> = (found.into_iter())
-        .map(|(_, schema, name, on_search_path, comment)| Table {
+    let mut tables: Vec<_> = (found.into_iter().zip(super::policies::read(connection, &oids).await?))
+        .map(|((_, schema, name, on_search_path, comment, is_partition), row_security)| Table {
+            is_partition,
+            row_security,
             on_search_path,
             comment,
             ..Table::named(TableName { schema: Some(schema), name })
@@ -119,9 +144,12 @@ pub(super) async fn read(connection: &mut PgConnection) -> Result<Schema, sqlx::
 async fn view_origins(connection: &mut PgConnection, oids: &[i64]) -> Result<HashMap<ColumnId, ColumnId>, sqlx::Error> {
     let views: Vec<(i64, String)> = sqlx::query_as(VIEWS).bind(oids).fetch_all(&mut *connection).await?;
     let mut origins = HashMap::new();
+    connection.execute("SAVEPOINT described").await?;
     for (view, definition) in views {
         // This fails if the query names a schema that is closed to us. The view's columns then stay derived.
-        let Ok(described) = connection.prepare(AssertSqlSafe(definition).into_sql_str()).await else { continue };
+        let described = connection.prepare(AssertSqlSafe(definition).into_sql_str()).await;
+        connection.execute("ROLLBACK TO described").await?;
+        let Ok(described) = described else { continue };
         for (column, number) in described.columns().iter().zip(1..) {
             if let Some((table, origin)) = column.relation_id().zip(column.relation_attribute_no()) {
                 origins.insert((view, number), (table.0.into(), origin));

@@ -52,7 +52,7 @@ impl<const N: usize> Encode<'_, Postgres> for Binary<N> {
 
 pub(super) fn bind<'q>(query: Query<'q, Postgres, PgArguments>, value: &Value) -> Query<'q, Postgres, PgArguments> {
     match value {
-        Value::Integer(number) => query.bind(number),
+        Value::Integer(number) | Value::Offset(number) => query.bind(number),
         Value::Decimal(number) => query.bind(number),
         Value::Float(number) => query.bind(number),
         Value::Text(text) => query.bind(text),
@@ -61,6 +61,7 @@ pub(super) fn bind<'q>(query: Query<'q, Postgres, PgArguments>, value: &Value) -
         Value::Date(day) => query.bind(Binary(oid::DATE, (((day.0 - EPOCH) / DAY) as i32).to_be_bytes())),
         Value::Instant(moment) => query.bind(Binary(oid::TIMESTAMPTZ, (moment.0 - EPOCH).to_be_bytes())),
         Value::LocalDateTime(moment) => query.bind(Binary(oid::TIMESTAMP, (moment.0 - EPOCH).to_be_bytes())),
+        Value::Seconds(all) => query.bind(*all),
         // Microseconds, then zero days and zero months.
         Value::Shift(seconds) => {
             query.bind(Binary(oid::INTERVAL, (i128::from(i64::from(*seconds) * SECOND) << 64).to_be_bytes()))

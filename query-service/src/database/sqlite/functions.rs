@@ -11,6 +11,7 @@ use super::decimal::{Exact, Total};
 use crate::calendar::{DAY, Moment, Written};
 use crate::expr::Unit;
 use crate::value::nearest_double;
+use crate::zone::{History, Zone};
 
 pub(super) const OVERFLOW: &str = "number overflow";
 
@@ -29,7 +30,7 @@ pub(super) enum Cell<'a> {
 pub(super) type Scalar = for<'a> fn(Cell<'a>, Cell<'a>) -> Option<Cell<'a>>;
 
 /// Each function's name, its number of arguments, and its body.
-pub(super) static SCALARS: [(&CStr, i32, Scalar); 22] = [
+pub(super) static SCALARS: [(&CStr, i32, Scalar); 24] = [
     // These read a stored value as a type. They never fail.
     (c"cortex_text", 1, |cell, _| read_text(cell)),
     (c"cortex_integer", 1, |cell, _| read_integer(&cell)),
@@ -52,6 +53,8 @@ pub(super) static SCALARS: [(&CStr, i32, Scalar); 22] = [
     (c"cortex_contains", 2, |text, part| Some(text.text()?.contains(part.text()?).into())),
     (c"cortex_starts_with", 2, |text, part| Some(text.text()?.starts_with(part.text()?).into())),
     (c"cortex_ends_with", 2, |text, part| Some(text.text()?.ends_with(part.text()?).into())),
+    (c"cortex_to_local", 2, |date, name| moment(zone(&name)?.local_of(Moment(date.integer()?)))),
+    (c"cortex_to_instant", 2, |date, name| Some(Cell::Integer(zone(&name)?.instant_of(Moment(date.integer()?)).0))),
     (c"cortex_start_of", 2, |date, name| moment(start_of(Moment(date.integer()?), unit(&name)?)?)),
     (c"cortex_part_of", 2, |date, name| part_of(Moment(date.integer()?), unit(&name)?)),
 ];
@@ -159,6 +162,10 @@ fn round(number: Cell<'_>, digits: i64) -> Option<Cell<'_>> {
 fn map_case<I: ExactSizeIterator<Item = char>>(text: &str, map: impl Fn(char) -> I) -> Cell<'static> {
     let single = |character| Some(map(character)).filter(|mapped| mapped.len() == 1 || character == 'İ')?.next();
     Cell::Text(text.chars().map(|character| single(character).unwrap_or(character)).collect::<String>().into())
+}
+
+fn zone(name: &Cell<'_>) -> Option<Zone> {
+    History::known(name.text()?).map(Zone::Historical)
 }
 
 fn unit(name: &Cell<'_>) -> Option<Unit> {

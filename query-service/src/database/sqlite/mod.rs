@@ -15,12 +15,11 @@ use sqlx::query::Query;
 use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteConnection, SqliteRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row, TypeInfo, ValueRef};
 
-use super::pool::Driver;
-use super::{MAX_CACHED_STATEMENT, RunError, driver_error};
+use super::pool::{Driver, Interruption};
+use super::{MAX_CACHED_STATEMENT, Opened, RunError, driver_error, first_version};
 use crate::answer::{Answer, CellWriter};
 use crate::calendar::SECOND;
-use crate::schema::Schema;
-use crate::sql::Statement;
+use crate::sql::{self, Statement};
 use crate::value::{Value, nearest_double};
 
 /// How many steps of SQLite's virtual machine pass between two looks at the interrupt flag.
@@ -32,7 +31,7 @@ const THREAD_STACK_BYTES: usize = 8 << 20;
 pub(super) struct Sqlite(SqliteConnectOptions);
 
 impl Sqlite {
-    pub(super) async fn open(url: &str, directory: &Path) -> Result<(Self, Schema), String> {
+    pub(super) async fn open(url: &str, directory: &Path) -> Result<Opened<Self>, String> {
         let options = url.parse::<SqliteConnectOptions>().map_err(|error| error.to_string())?;
         let file = directory.join(options.get_filename());
         if !file.is_file() {
@@ -41,16 +40,32 @@ impl Sqlite {
         let options = options.filename(&file).read_only(true).create_if_missing(false);
         let driver = Self(options.thread_stack_size(THREAD_STACK_BYTES).disable_statement_logging());
         let unreadable = |error| format!("cannot read {}: {error}", file.display());
-        let (mut connection, _) = driver.connect().await.map_err(unreadable)?;
-        let schema = schema::read(&mut connection).await.map_err(unreadable)?;
-        let _ = connection.close().await;
-        Ok((driver, schema))
+        let mut first = driver.connect().await.map_err(unreadable)?;
+        let schema_version = first_version(&driver, &mut first).await?;
+        let schema = schema::read(&mut first.0).await.map_err(unreadable)?;
+        let _ = first.0.close().await;
+        Ok(Opened { driver, dialect: Box::new(sql::Sqlite), schema, schema_version })
     }
 }
 
 impl Driver for Sqlite {
     type Connection = SqliteConnection;
     type Handle = Arc<AtomicBool>;
+
+    fn system(&self) -> &'static str {
+        "sqlite"
+    }
+
+    /// It also tells which file has the name now, since open connections go on reading one that has been replaced.
+    fn schema_version(&self) -> Statement {
+        let file = std::fs::metadata(self.0.get_filename()).ok();
+        #[cfg(unix)]
+        let identity = file.map(|file| std::os::unix::fs::MetadataExt::ino(&file));
+        #[cfg(not(unix))]
+        let identity = file.and_then(|file| file.created().ok());
+        let parameters = vec![Value::Text(format!("{identity:?}"))];
+        Statement { parameters, ..Statement::of("SELECT ? || schema_version FROM pragma_schema_version") }
+    }
 
     async fn connect(&self) -> Result<(SqliteConnection, Arc<AtomicBool>), sqlx::Error> {
         let mut connection = self.0.connect().await?;
@@ -64,6 +79,7 @@ impl Driver for Sqlite {
     }
 
     async fn fetch(
+        &self,
         connection: &mut SqliteConnection,
         interrupted: &Arc<AtomicBool>,
         statement: &Statement,
@@ -79,9 +95,9 @@ impl Driver for Sqlite {
         Ok(())
     }
 
-    async fn interrupt(&self, interrupted: &Arc<AtomicBool>) -> Result<(), sqlx::Error> {
+    async fn interrupt(&self, interrupted: &Arc<AtomicBool>) -> Result<Interruption, sqlx::Error> {
         interrupted.store(true, Ordering::Relaxed);
-        Ok(())
+        Ok(Interruption::Sent)
     }
 }
 
@@ -90,7 +106,7 @@ fn bind<'q>(
     value: &Value,
 ) -> Query<'q, sqlx::Sqlite, SqliteArguments> {
     match value {
-        Value::Integer(number) => query.bind(number),
+        Value::Integer(number) | Value::Offset(number) => query.bind(number),
         Value::Decimal(number) => match value.whole() {
             Some(whole) => query.bind(whole),
             None => query.bind(nearest_double(number)),
@@ -101,6 +117,7 @@ fn bind<'q>(
         Value::Uuid(uuid) => query.bind(uuid.to_string()),
         Value::Date(moment) | Value::Instant(moment) | Value::LocalDateTime(moment) => query.bind(moment.0),
         Value::Shift(seconds) => query.bind(i64::from(*seconds) * SECOND),
+        Value::Seconds(_) => unreachable!("only PostgreSQL's dialect binds arrays"),
     }
 }
 

@@ -1,0 +1,112 @@
+//! Keeps the engine in step with the database's schema. A query runs to its end on the engine that it began on.
+
+use std::sync::{Arc, PoisonError, RwLock, Weak};
+
+use cortex_host_config::{Place, Problems};
+use cortex_host_proto::query::v1 as wire;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::drift::Baseline;
+use crate::engine::Engine;
+use crate::failure::{Kind, Outcome};
+use crate::startup::Blueprint;
+
+/// Looking for changes in a large schema is slow, and may take this share of the time at most.
+const REST_PER_CHECK: u32 = 50;
+
+pub(crate) struct Live {
+    blueprint: Blueprint,
+    baseline: Baseline,
+    engine: RwLock<Arc<Engine>>,
+    /// Held for a refresh. It has why the last one failed, so that the cause is logged once.
+    refreshing: Mutex<String>,
+}
+
+impl Live {
+    /// `None` if there is any problem: a rule that could not be read must never mean no rule.
+    pub(crate) async fn start(blueprint: Blueprint, problems: &mut Problems) -> Option<Self> {
+        let (database, schema) = blueprint.connect(problems).await?;
+        let engine = RwLock::new(Arc::new(blueprint.build(&blueprint.datasets, database, &schema, problems).await));
+        let baseline = Baseline::new(&blueprint.datasets, &schema);
+        problems.is_empty().then(|| Self { blueprint, baseline, engine, refreshing: Mutex::default() })
+    }
+
+    pub(crate) fn engine(&self) -> Arc<Engine> {
+        Arc::clone(&self.engine.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// A statement that the database refuses is tried again if the schema turns out to have changed.
+    pub(crate) async fn run(&self, request: &wire::RunQueryRequest) -> Outcome<wire::RunQueryResponse> {
+        let engine = self.engine();
+        let outcome = engine.run(request).await;
+        if outcome.as_ref().is_err_and(|failure| failure.kind == Kind::Internal) {
+            let _ = timeout(engine.query_timeout, Box::pin(self.refresh(&engine))).await;
+            let newer = self.engine();
+            if !Arc::ptr_eq(&engine, &newer) {
+                return newer.run(request).await;
+            }
+        }
+        outcome
+    }
+
+    /// Ends once nothing else holds the service.
+    pub(crate) async fn watch(service: Weak<Self>) {
+        let Some(interval) = service.upgrade().map(|service| service.blueprint.database.schema_check_interval.0) else {
+            return;
+        };
+        let mut rest = interval;
+        loop {
+            sleep(rest).await;
+            let Some(service) = service.upgrade() else { return };
+            let (engine, start) = (service.engine(), Instant::now());
+            let was_busy = engine.database.is_fully_busy();
+            // Only a check that neither queued nor found anything shows what checking costs.
+            let is_typical = service.refresh(&engine).await && !was_busy;
+            rest =
+                if is_typical { (start.elapsed() * REST_PER_CHECK).clamp(interval, interval * 30) } else { interval };
+        }
+    }
+
+    /// Replaces `stale` if the schema has changed. Says whether it is known to be current.
+    async fn refresh(&self, stale: &Arc<Engine>) -> bool {
+        let mut last_failure = self.refreshing.lock().await;
+        if !Arc::ptr_eq(stale, &self.engine()) {
+            return false;
+        }
+        let rebuilt = match stale.database.schema_has_changed().await {
+            Ok(false) => Ok(None),
+            Ok(true) => self.rebuild().await.map(Some),
+            Err(error) => Err(error.to_string()),
+        };
+        match rebuilt {
+            Ok(None) => {
+                last_failure.clear();
+                return true;
+            }
+            Ok(Some(engine)) => {
+                *self.engine.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(engine);
+                tracing::info!("the database's schema has changed, and has been read again");
+            }
+            Err(cause) if cause == *last_failure => {}
+            Err(cause) => {
+                tracing::warn!(cause, "the database's schema cannot be checked for changes");
+                *last_failure = cause;
+            }
+        }
+        false
+    }
+
+    async fn rebuild(&self) -> Result<Engine, String> {
+        let mut problems = Problems::default();
+        let outage = |problems: &Problems| problems.under(&Place::section("database")).collect::<Vec<_>>().join("; ");
+        let (database, schema) = self.blueprint.connect(&mut problems).await.ok_or_else(|| outage(&problems))?;
+        let datasets = self.baseline.without_dropped_columns(&self.blueprint.datasets, &schema);
+        let mut engine = self.blueprint.build(&datasets, database, &schema, &mut problems).await;
+        if !outage(&problems).is_empty() {
+            return Err(outage(&problems));
+        }
+        engine.catalog.disable_faulty(datasets.keys(), &problems);
+        Ok(engine)
+    }
+}
