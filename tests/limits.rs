@@ -3,9 +3,10 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Database, Engine, Host, Reply, Topology, fixture, on_each_engine, token};
+use crate::support::{Database, Engine, Host, Reply, Topology, fixture, on_each_engine, on_each_mysql, token};
 
 on_each_engine!(the_deepest_legal_queries_are_answered, the_widest_legal_queries_are_answered);
+on_each_mysql!(a_statement_that_multiplies_is_refused);
 
 const IS_ONE: &str = r#"{"col": "id", "op": "eq", "value": 1}"#;
 
@@ -53,6 +54,14 @@ async fn the_widest_legal_queries_are_answered(engine: Engine) {
         host.query("bays", r#"{"limit": 1e30, "offset": 1e30, "sort": [{"col": "slot"}]}"#).await.rows(),
         json!([])
     );
+}
+
+async fn a_statement_that_multiplies_is_refused(engine: Engine) {
+    let (_database, host) = start(engine).await;
+    let rounded = nest(r#"{"fn": "round", "args": ["#, r#""weight""#, "]}", 14);
+    host.query("jobs", format!(r#"{{"select": [{{"expr": {rounded}, "as": "x"}}]}}"#))
+        .await
+        .assert_refused(400, "Nest less");
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Database, Engine, Host, Topology, on_each_engine};
+use crate::support::{Database, Engine, Host, Topology, on_each_engine, on_each_mysql, on_each_server};
 
 on_each_engine!(
     a_string_claim_is_exact_under_any_collation,
@@ -10,6 +10,8 @@ on_each_engine!(
     lists_quotes_and_comments,
     a_restricted_key_hides_its_relations
 );
+on_each_server!(sessions_cannot_write);
+on_each_mysql!(text_is_never_taken_for_a_number);
 
 const CLAIMS: &str = r#"
 [claims]
@@ -175,14 +177,51 @@ async fn a_restricted_key_hides_its_relations(engine: Engine) {
     assert_eq!(host.query("reply", "{}").await.rows(), json!([[5]]));
 }
 
-#[tokio::test]
-#[ignore = "needs PostgreSQL's server programs"]
-async fn postgres_sessions_cannot_write() {
+async fn sessions_cannot_write(engine: Engine) {
+    let (setup, scope) = match engine {
+        Engine::Postgres => ("CREATE SEQUENCE s", "nextval('s') > 0"),
+        _ => (
+            "CREATE TABLE s (n integer); CREATE FUNCTION f(n integer) RETURNS integer BEGIN INSERT INTO s VALUES (n); RETURN 1; END",
+            "f(id) > 0",
+        ),
+    };
     let database =
-        Database::new(Engine::Postgres, "CREATE SEQUENCE s; CREATE TABLE t (id integer); INSERT INTO t VALUES (1)")
-            .await;
-    let host = host(&database, "t", &["nextval('s') > 0"]);
-    host.query("d0", "{}").await.assert_refused(500, "Something went wrong inside the host.");
-    crate::support::eventually("the cause is logged", async || host.gateway.output().contains("read-only transaction"))
-        .await;
+        Database::new(engine, &format!("CREATE TABLE t (id integer); INSERT INTO t VALUES (1); {setup}")).await;
+    let config = database.configured(&format!("[datasets.t]\nscope = {scope:?}"));
+    let refusal = database.run(&config, &["query", "t", "{}"]);
+    assert!(
+        refusal.code == Some(1) && refusal.stderr.to_lowercase().replace('-', " ").contains("read only transaction"),
+        "{refusal:?}"
+    );
+}
+
+async fn text_is_never_taken_for_a_number(engine: Engine) {
+    let database = Database::new(
+        engine,
+        r#"CREATE TABLE t (id integer, team text, big bigint, kind enum('2', '1'), doc json);
+           INSERT INTO t VALUES (1, '10', 9007199254740993, '1', '{"by": "u1"}'), (2, '10x', 9007199254740992, '2', '{"by": "U1"}'),
+               (3, 'x', 0, NULL, NULL)"#,
+    )
+    .await;
+    let trials = [
+        ("team IN ({{teams}})", json!({ "teams": [10, 0] }), json!([1])),
+        ("team = {{admin}}", json!({ "admin": false }), json!([])),
+        ("kind IN ({{teams}})", json!({ "teams": [1] }), json!([1])),
+        ("big = {{sub}}", json!({ "sub": "9007199254740993" }), json!([1])),
+        ("big = {{sub}}", json!({ "sub": "x" }), json!([])),
+        ("big = {{device}}", json!({ "device": "ab0e7a52-3c1d-4f6a-9b21-5d8e1a7c0001" }), json!([])),
+        ("lower(team) = {{sub}}", json!({ "sub": "10X" }), json!([])),
+        ("json_unquote(json_extract(doc, '$.by')) = {{sub}}", Value::Null, json!([1])),
+        ("nullif(team, '') = CAST({{sub}} AS CHAR)", json!({ "sub": "x" }), json!([3])),
+        ("id = 1--1 AND team <> 'it\\'s' # or 'this", Value::Null, json!([2])),
+    ];
+    let host = host(&database, "t", &trials.each_ref().map(|(scope, ..)| *scope));
+    for (index, (scope, claims, expected)) in trials.iter().enumerate() {
+        assert_eq!(ids(&host, index, claims).await, *expected, "{scope}");
+    }
+    for scope in ["abs(big) = {{sub}}", "{{sub}} IN (team, big)", "{{sub}} = (SELECT max(big) FROM t)"] {
+        let checked =
+            database.run(&database.configured(&format!("{CLAIMS}[datasets.t]\nscope = {scope:?}")), &["check"]);
+        assert!(checked.stderr.contains("would take for a number"), "{scope}: {checked:?}");
+    }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Context;
-use cortex_host_config::{Document, Keys, OneOrMany, Place, Problems};
+use cortex_host_config::{Document, Files, Keys, OneOrMany, Place, Problems};
 use cortex_host_gateway::{Gateway, Workers};
 use cortex_host_query_service::QueryService;
 use serde::Deserialize;
@@ -26,7 +26,11 @@ pub(crate) struct Hop {
 
 impl Configuration {
     pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
-        let (document, mut problems) = (Document::load(path)?, Problems::default());
+        Self::load_through(path, &Files::default())
+    }
+
+    pub(crate) fn load_through(path: &Path, files: &Files) -> anyhow::Result<Self> {
+        let (document, mut problems) = (Document::load(path, files)?, Problems::default());
         document.allow_only(&SECTIONS, &mut problems);
         let _project: String = document.section("project", &mut problems);
         Ok(Self { document, problems })
@@ -49,8 +53,10 @@ impl Configuration {
         QueryService::open(&self.document, &mut self.problems).await
     }
 
-    pub(crate) fn log_notes(&self) {
-        self.problems.notes().iter().for_each(|note| tracing::info!("{note}"));
+    /// As [`Self::accept`], and then logs the notes.
+    pub(crate) fn accept_to_serve<T>(self, parts: Option<T>) -> anyhow::Result<T> {
+        let notes = self.problems.notes().to_vec();
+        self.accept(parts).inspect(|_| notes.iter().for_each(|note| tracing::info!("{note}")))
     }
 
     /// Gives the parts back only if the configuration had no problem at all.

@@ -3,7 +3,9 @@
 mod check;
 mod configuration;
 mod demo;
+mod init;
 mod query;
+mod reload;
 mod serve;
 mod shutdown;
 mod stdio;
@@ -32,6 +34,8 @@ enum Command {
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
         listen: String,
     },
+    /// Write a first configuration from a database's schema
+    Init(init::Arguments),
     /// Check a configuration against its database and tool services, and list every problem
     Check(ConfigFile),
     /// Run the gateway, with its own query service unless query_service.endpoints is set
@@ -74,6 +78,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
     let _telemetry = Telemetry::start(role).map_err(|error| anyhow::anyhow!("cannot start telemetry: {error}"))?;
     match command {
         Command::Demo { listen } => demo::run(&listen).await,
+        Command::Init(arguments) => init::run(arguments).await,
         Command::Check(file) => check::run(&file.config).await,
         Command::Serve(file) => serve::run(&file.config).await,
         Command::Worker { file, listen } => worker::run(&file.config, &listen).await,

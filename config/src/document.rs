@@ -8,13 +8,14 @@ use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table, Value};
 
 use crate::problems::Step;
-use crate::{Place, Problems, substitute};
+use crate::{Files, Place, Problems, substitute};
 
 /// A configuration file that is valid TOML.
 pub struct Document {
     path: PathBuf,
     text: String,
     root: Table,
+    files: Files,
 }
 
 /// Every problem of a configuration, one to a line, each with its file, line, column and key.
@@ -23,17 +24,17 @@ pub struct Document {
 pub struct Report(Vec<String>);
 
 impl Document {
-    /// Reads and parses the file.
-    pub fn load(path: &Path) -> Result<Self, Report> {
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Report(vec![format!("{}: cannot read it: {error}", path.display())]))?;
-        Self::parse(path, &text)
+    /// Reads and parses the file. `files` gets to know it, and each other file that is read for it.
+    pub fn load(path: &Path, files: &Files) -> Result<Self, Report> {
+        let text =
+            files.read(path).map_err(|error| Report(vec![format!("{}: cannot read it: {error}", path.display())]))?;
+        Ok(Self { files: files.clone(), ..Self::parse(path, &text)? })
     }
 
     /// Parses `text` as if it were the file at `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, Report> {
         let text = text.trim_start_matches('\u{feff}').to_owned();
-        let mut document = Self { path: path.to_owned(), text, root: Table::new() };
+        let mut document = Self { path: path.to_owned(), text, root: Table::new(), files: Files::default() };
         document.root = document.text.parse().map_err(|error: toml::de::Error| {
             let position = document.position(error.span().map(|span| span.start));
             Report(vec![format!("{position}: {}", error.message())])
@@ -44,6 +45,13 @@ impl Document {
     /// The folder that relative paths start from.
     pub fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// The text of a file that the configuration names.
+    pub fn read_file(&self, name: &str) -> Result<String, String> {
+        let text =
+            self.files.read(&self.directory().join(name)).map_err(|error| format!("cannot read {name}: {error}"))?;
+        Ok(text.trim_start_matches('\u{feff}').to_owned())
     }
 
     /// Whether the file has this top-level key.
@@ -64,7 +72,7 @@ impl Document {
     pub fn section<T: DeserializeOwned + Default>(&self, name: &str, problems: &mut Problems) -> T {
         let Some(mut value) = self.root.get(name).cloned() else { return T::default() };
         let section = Place::section(name);
-        substitute::fill(&mut value, &section, self.directory(), problems);
+        substitute::fill(&mut value, &section, self, problems);
         loop {
             let error = match serde_path_to_error::deserialize(value.clone()) {
                 Ok(settings) => return settings,

@@ -4,10 +4,12 @@
 //! the secrets of, a section that is not its own.
 
 mod document;
+mod files;
 mod problems;
 mod substitute;
 mod values;
 
 pub use document::{Document, Report};
+pub use files::{Contents, Files};
 pub use problems::{Place, Problems};
 pub use values::{Interval, Keys, OneOrMany};

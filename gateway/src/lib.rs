@@ -6,6 +6,7 @@ mod body;
 mod datasets;
 mod identity;
 mod json;
+mod listen;
 mod refusal;
 mod router;
 mod server;
@@ -15,15 +16,14 @@ mod workers;
 
 use std::sync::Arc;
 
-use axum::serve::ListenerExt;
 use cortex_host_config::{Document, Keys, Place, Problems};
 use http::HeaderName;
 use serde::Deserialize;
-use tokio::net::TcpListener;
 
 pub use self::datasets::DatasetCall;
 use self::datasets::{DatasetKey, Datasets};
 use self::identity::Identity;
+pub use self::listen::{Site, serve};
 pub use self::refusal::Refusal;
 use self::server::Server;
 use self::tools::ToolServices;
@@ -75,7 +75,7 @@ impl Gateway {
         }
 
         let identity = (settings.dataset_key.is_some() || document.has("identity"))
-            .then(|| Identity::new(document.section("identity", problems), document.directory(), &tools, problems));
+            .then(|| Identity::new(document.section("identity", problems), document, &tools, problems));
         let identity = identity.flatten().map(Arc::new);
         let header =
             settings.dataset_key_header.and_then(|name| header_name(&name, place("dataset_key_header"), problems));
@@ -106,20 +106,12 @@ impl Gateway {
         &self.listen
     }
 
-    /// Serves until `stop` is ready and the calls in progress have been answered.
-    pub async fn serve(
-        self,
-        listener: TcpListener,
-        workers: Option<Workers>,
-        stop: impl Future<Output = ()> + Send + 'static,
-    ) -> std::io::Result<()> {
+    /// Its routes, ready to be served.
+    pub fn into_site(self, workers: Option<Workers>) -> Site {
         let datasets = self.dataset_key.zip(self.identity.clone()).zip(workers);
         let datasets = datasets.map(|((key, identity), workers)| Datasets { key, identity, workers });
         let server = self.server_key.map(|keys| Server { keys, tools: self.tools, identity: self.identity });
-        let router = router::router(datasets, server);
-        // axum leaves Nagle's algorithm on, which delays small answers. Failing to turn it off harms nothing else.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        axum::serve(listener, router.into_make_service()).with_graceful_shutdown(stop).await
+        Site(router::router(datasets, server))
     }
 }
 

@@ -14,6 +14,7 @@ mod engine;
 mod expr;
 mod failure;
 mod grpc;
+mod init;
 mod live;
 mod names;
 mod plan;
@@ -32,6 +33,7 @@ use tonic::Status;
 use tonic::service::Routes;
 
 pub use self::engine::Explanation;
+pub use self::init::Proposal;
 use self::live::Live;
 use self::startup::Blueprint;
 

@@ -3,7 +3,7 @@
 pub(crate) const NAME_RULE: &str =
     "a name starts with a letter, goes on with letters, digits or _, and has at most 64 characters";
 
-const MAX_NAME: usize = 64;
+pub(crate) const MAX_NAME: usize = 64;
 const MAX_QUOTED: usize = 100;
 const MAX_SUGGESTIONS: usize = 3;
 

@@ -66,6 +66,8 @@ pub(crate) enum Storage {
     Integer,
     /// Arithmetic on it fails below zero, until it is converted.
     Unsigned,
+    /// It takes a number below 100 that it is compared with for a year of two digits.
+    Year,
     Decimal,
     Single,
     Double,

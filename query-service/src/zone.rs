@@ -160,7 +160,7 @@ mod tests {
         for name in jiff::tz::db().available() {
             let zone = TimeZone::get(name.as_str()).unwrap();
             let changes = |year: i16| -> Vec<_> {
-                let start = date(year, 1, 1).to_zoned(TimeZone::UTC).unwrap().timestamp();
+                let start = date(year, 1, 1).to_zoned_datetime(TimeZone::UTC).unwrap().timestamp();
                 let all = zone.following(start).map(|change| (TimeZone::UTC.to_datetime(change.timestamp()), change));
                 (all.take_while(|(at, _)| at.year() == year))
                     .map(|(at, change)| (at.month(), at.day(), at.time(), change.offset()))

@@ -1,5 +1,6 @@
 //! What the tests share. Each test starts its own processes, on loopback ports that the system picks.
 
+mod certificates;
 mod collector;
 mod database;
 mod host;
@@ -10,6 +11,7 @@ mod process;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub(crate) use self::certificates::Authority;
 pub(crate) use self::collector::Collector;
 pub(crate) use self::database::{Database, Engine};
 pub(crate) use self::host::{GATEWAY, Host, Reply, SECRET, Topology, WORKER_KEY, default_claims, token};

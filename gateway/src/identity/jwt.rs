@@ -1,10 +1,9 @@
 //! Verifies a JWT. The key decides which algorithms are allowed, never the token.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cortex_host_config::Problems;
+use cortex_host_config::{Document, Problems};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::Value;
@@ -41,7 +40,7 @@ impl Key {
 }
 
 impl Verifier {
-    pub(super) fn new(settings: &IdentitySettings, directory: &Path, problems: &mut Problems) -> Option<Self> {
+    pub(super) fn new(settings: &IdentitySettings, document: &Document, problems: &mut Problems) -> Option<Self> {
         const SOURCES: [&str; 3] = ["hs256_secret", "public_key_file", "jwks_url"];
         let rules = rules(settings, problems);
         let mut fixed =
@@ -59,7 +58,7 @@ impl Verifier {
                 })
             }
             (None, Some(files), None) => {
-                fixed("public_key_file", files.as_slice(), None, &|file| public_key(&directory.join(file)))
+                fixed("public_key_file", files.as_slice(), None, &|file| public_key(file, &document.read_file(file)?))
             }
             (None, None, Some(url)) => {
                 for (setting, given) in [("issuer", &settings.issuer), ("audience", &settings.audience)] {
@@ -120,15 +119,15 @@ fn rules(settings: &IdentitySettings, problems: &mut Problems) -> Validation {
     rules
 }
 
-fn public_key(file: &Path) -> Result<DecodingKey, String> {
-    let pem = std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-    if String::from_utf8_lossy(&pem).contains("PRIVATE KEY") {
-        return Err(format!("{} holds a private key; give the public one", file.display()));
+fn public_key(file: &str, pem: &str) -> Result<DecodingKey, String> {
+    if pem.contains("PRIVATE KEY") {
+        return Err(format!("{file} holds a private key; give the public one"));
     }
-    let key = DecodingKey::from_rsa_pem(&pem)
-        .or_else(|_| DecodingKey::from_ec_pem(&pem))
-        .or_else(|_| DecodingKey::from_ed_pem(&pem));
-    key.map_err(|_| format!("{} is not an RSA, EC or Ed25519 public key in PEM", file.display()))
+    let pem = pem.as_bytes();
+    let key = DecodingKey::from_rsa_pem(pem)
+        .or_else(|_| DecodingKey::from_ec_pem(pem))
+        .or_else(|_| DecodingKey::from_ed_pem(pem));
+    key.map_err(|_| format!("{file} is not an RSA, EC or Ed25519 public key in PEM"))
 }
 
 fn verify_with<'k>(keys: impl Iterator<Item = &'k Key>, token: &[u8]) -> Result<Value, Refusal> {

@@ -3,10 +3,9 @@
 mod jwks;
 mod jwt;
 
-use std::path::Path;
 use std::sync::Arc;
 
-use cortex_host_config::{Interval, OneOrMany, Place, Problems};
+use cortex_host_config::{Document, Interval, OneOrMany, Place, Problems};
 use http::header::AsHeaderName;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
@@ -58,14 +57,14 @@ enum Resolver {
 impl Identity {
     pub(crate) fn new(
         settings: IdentitySettings,
-        directory: &Path,
+        document: &Document,
         tools: &Arc<ToolServices>,
         problems: &mut Problems,
     ) -> Option<Self> {
         let header =
             crate::header_name(settings.header.as_deref().unwrap_or(DEFAULT_HEADER), place("header"), problems);
         let resolver = match settings.resolver {
-            Some(ResolverName::Jwt) => Resolver::Jwt(Box::new(Verifier::new(&settings, directory, problems)?)),
+            Some(ResolverName::Jwt) => Resolver::Jwt(Box::new(Verifier::new(&settings, document, problems)?)),
             Some(ResolverName::ToolService) => {
                 if tools.is_empty() {
                     problems.add(place("resolver"), "it needs a [[tool_services]] entry that resolves users");

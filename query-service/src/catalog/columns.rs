@@ -13,7 +13,7 @@ use crate::settings::{ColumnSettings, DatasetSettings, DeclaredType};
 use crate::sql::Dialect;
 use crate::value::Type;
 
-const MAX_COLUMNS: usize = 200;
+pub(crate) const MAX_COLUMNS: usize = 200;
 const MAX_DESCRIPTION: usize = 200;
 const MAX_VALUES: usize = 100;
 const MAX_VALUE_LENGTH: usize = 200;

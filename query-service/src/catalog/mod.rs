@@ -18,6 +18,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
+pub(crate) use self::columns::MAX_COLUMNS;
 pub(crate) use self::operands::Meets;
 use self::session::SessionSettings;
 pub(crate) use self::template::{ClaimUse, Piece, Template};

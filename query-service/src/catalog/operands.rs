@@ -163,7 +163,7 @@ fn agreed(mut kinds: impl Iterator<Item = Meets>) -> Meets {
 fn kind(storage: &Storage) -> Meets {
     use Storage::*;
     match storage {
-        Integer | Unsigned | Decimal | Single | Double | Loose(Affinity::Numeric, _) => Meets::Number,
+        Integer | Unsigned | Year | Decimal | Single | Double | Loose(Affinity::Numeric, _) => Meets::Number,
         Encoded(_) | Labelled(..) | Bytes | Loose(Affinity::Text, _) => Meets::Text,
         _ => Meets::Other,
     }

@@ -154,7 +154,7 @@ fn classify(kind: &str, declared: &str, encoding: Option<Arc<Encoding>>) -> (Sto
         }
         ("bigint", _) if whole == Storage::Unsigned => (whole, Ok(Type::WideInteger)),
         ("tinyint" | "smallint" | "mediumint" | "int" | "bigint", _) => (whole, Ok(Type::Integer)),
-        ("year", _) => (Storage::Unsigned, Ok(Type::Integer)),
+        ("year", _) => (Storage::Year, Ok(Type::Integer)),
         ("decimal", _) => (Storage::Decimal, Ok(Type::Decimal)),
         ("float", _) => (Storage::Single, Ok(Type::Float)),
         ("double", _) => (Storage::Double, Ok(Type::Float)),

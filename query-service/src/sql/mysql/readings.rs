@@ -68,8 +68,8 @@ pub(super) fn reading(storage: &Storage, ty: Type) -> Option<&'static str> {
         (Unsigned, Type::Text) => "CAST(@0 + 0 AS CHAR)",
         (_, Type::Text) => "CAST(@0 AS CHAR)",
 
-        (Unsigned, Type::Integer) => "CAST(@0 AS SIGNED)",
-        (Integer | Unsigned, Type::WideInteger | Type::Decimal) => "CAST(@0 AS DECIMAL(65, 0))",
+        (Unsigned | Year, Type::Integer) => "CAST(@0 AS SIGNED)",
+        (Integer | Unsigned | Year, Type::WideInteger | Type::Decimal) => "CAST(@0 AS DECIMAL(65, 0))",
         // Declared decimal places would otherwise round whatever is worked out from it.
         (Double, Type::Float) => "CAST(@0 AS DOUBLE)",
         (Single, Type::Float) => SHORTEST_SINGLE,

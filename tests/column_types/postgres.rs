@@ -1,113 +1,13 @@
-//! How each engine's types are read. A cell that is not of its column's type is null everywhere.
+//! PostgreSQL's own types.
 
 use serde_json::{Value, json};
 
-use crate::support::{Database, Engine, Host, Topology, on_each_engine};
-
-on_each_engine!(a_column_that_ignores_case);
-
-const PUBLIC: &str = "[datasets.t]\npublic = true\norder_by = [{ col = 'id' }]\n[datasets.t.columns]\n";
-
-async fn start(engine: Engine, sql: &str, columns: &str) -> (Database, Host) {
-    let database = Database::new(engine, sql).await;
-    let host = Host::start(&database, &format!("{PUBLIC}{columns}"), Topology::OneProcess);
-    (database, host)
-}
-
-async fn values(host: &Host, column: &str) -> Value {
-    host.query("t", json!({ "select": [column] })).await.column()
-}
-
-async fn ids_where(host: &Host, column: &str, op: &str, value: Value) -> Value {
-    let mut filter = json!({ "col": column, "op": op, "value": value });
-    filter.as_object_mut().unwrap().retain(|_, value| !value.is_null());
-    host.query("t", json!({ "select": ["id"], "filter": filter })).await.column()
-}
-
-async fn reduce(host: &Host, function: &str, column: &str) -> Value {
-    host.query("t", json!({ "aggregate": [{ "fn": function, "col": column, "as": "x" }] })).await.column()[0].clone()
-}
-
-async fn a_column_that_ignores_case(engine: Engine) {
-    let (setup, ty) = match engine {
-        Engine::Sqlite => ("", "text COLLATE NOCASE"),
-        Engine::Postgres => ("CREATE EXTENSION citext;", "citext"),
-        Engine::MySql | Engine::MariaDb => ("", "text COLLATE utf8mb4_general_ci"),
-    };
-    let sql = format!(
-        "{setup} CREATE TABLE t (id integer, email {ty}, code text); INSERT INTO t VALUES (1, 'Ann@x', 'a'), (2, 'ann@x', 'A')"
-    );
-    let (_database, host) = start(engine, &sql, "").await;
-    let counts = async |key: Value, having: Value| {
-        let query = json!({ "groupBy": [{ "expr": key, "as": "key" }], "aggregate": [{ "fn": "count", "as": "n" }], "having": having });
-        host.query("t", query).await.rows().as_array().unwrap().iter().map(|row| row[1].clone()).collect::<Value>()
-    };
-    let is = |text| json!({ "col": "key", "op": "eq", "value": text });
-    assert_eq!(counts(json!("email"), is("ANN@x")).await, json!([2]));
-    // In MySQL, text keeps the collation of the column that it is made from.
-    let lowered = if engine.is_mysql() { json!([2]) } else { json!([]) };
-    assert_eq!(counts(json!({ "fn": "lower", "args": ["email"] }), is("ANN@x")).await, lowered);
-    let code = json!({ "case": [{ "when": { "col": "email", "op": "isNotNull" }, "then": "code" }] });
-    assert_eq!(counts(code, json!([])).await, json!([1, 1]));
-}
-
-#[tokio::test]
-async fn sqlite_text_under_a_collation_that_we_lack() {
-    let sql =
-        "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT COLLATE NOCASE); INSERT INTO t (name) VALUES ('b'), ('B');
-        PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, 'NOCASE', 'LOCALIZED')";
-    let (_database, host) = start(Engine::Sqlite, sql, "").await;
-    assert_eq!(values(&host, "name").await, json!(["b", "B"]));
-    assert_eq!(ids_where(&host, "name", "eq", json!("B")).await, json!([2]));
-    assert_eq!(reduce(&host, "min", "name").await, json!("B"));
-}
-
-#[tokio::test]
-async fn sqlite_dates_in_any_spelling() {
-    let sql = "CREATE TABLE t (id INTEGER PRIMARY KEY, at DATETIME); CREATE INDEX by_at ON t (at);
-        INSERT INTO t (at) VALUES ('2024-03-05 10:00:00'), ('2024-03-05T09:00:00.000Z'), ('2024-03-06 01:00:00+14:00'),
-            (1709640000000), ('2024-03-05'), (1709643600), (julianday('2024-03-05 14:00')), ('soon'), ('2024-02-30'), (x'00')";
-    let (_database, host) = start(Engine::Sqlite, sql, "").await;
-    let hours = [10, 9, 11, 12, 0, 13, 14].map(|hour| json!(format!("2024-03-05T{hour:02}:00:00Z")));
-    assert_eq!(
-        values(&host, "at").await,
-        hours.into_iter().chain([Value::Null, Value::Null, Value::Null]).collect::<Value>()
-    );
-    let range = json!({ "col": "at", "op": "between", "value": ["2024-03-05T09:30:00Z", "2024-03-05T14:00:00Z"] });
-    let oldest_first = json!({ "select": ["id"], "filter": range, "sort": [{ "col": "at" }] });
-    assert_eq!(host.query("t", oldest_first).await.column(), json!([1, 3, 4, 6, 7]));
-    assert_eq!(ids_where(&host, "at", "lt", json!("9999-12-31T23:59:59")).await, json!([1, 2, 3, 4, 5, 6, 7]));
-    assert_eq!(ids_where(&host, "at", "gte", json!("0001-01-01")).await, json!([1, 2, 3, 4, 5, 6, 7]));
-    assert_eq!(ids_where(&host, "at", "isNull", Value::Null).await, json!([8, 9, 10]));
-}
-
-#[tokio::test]
-async fn sqlite_cells_of_the_wrong_type() {
-    let sql = "CREATE TABLE t (id INTEGER PRIMARY KEY, n INT, x REAL, ok BOOLEAN, word TEXT COLLATE NOCASE, price TEXT, photo BLOB, bare);
-        INSERT INTO t (n, x, ok, word, price) VALUES
-            (5, 1.5, 1, 'b', '10.50'), ('many', 9e999, 'f', x'ff', '9'), (1.5, '', 'maybe', CAST(x'ff' AS TEXT), 'free'), (7, 2, 4, 'B', NULL)";
-    let (_database, host) = start(Engine::Sqlite, sql, "price = { type = 'number' }").await;
-    let rows = json!([
-        [1, 5, 1.5, true, "b", 10.5],
-        [2, null, null, false, null, 9],
-        [3, null, null, null, null, null],
-        [4, 7, 2, true, "B", null]
-    ]);
-    assert_eq!(host.query("t", "{}").await.rows(), rows);
-    assert_eq!(ids_where(&host, "n", "gt", json!(1)).await, json!([1, 4]));
-    assert_eq!(ids_where(&host, "x", "ne", json!(2)).await, json!([1]));
-    assert_eq!(ids_where(&host, "ok", "eq", json!(true)).await, json!([1, 4]));
-    assert_eq!(ids_where(&host, "word", "gte", json!("b")).await, json!([1, 4]));
-    assert_eq!(ids_where(&host, "price", "gt", json!(9.5)).await, json!([1]));
-    assert_eq!(reduce(&host, "sum", "n").await, json!(12));
-    assert_eq!(reduce(&host, "countDistinct", "word").await, json!(1));
-    let by_n = r#"{"select": ["id"], "sort": [{"col": "n", "dir": "desc"}, {"col": "id"}]}"#;
-    assert_eq!(host.query("t", by_n).await.column(), json!([4, 1, 2, 3]));
-}
+use super::{PUBLIC, ids_where, reduce, start, values};
+use crate::support::{Database, Engine, Host, Topology};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server programs"]
-async fn postgres_numbers_and_dates() {
+async fn numbers_and_dates() {
     let sql = "CREATE TABLE t (id int, wide numeric, single real, double float8, cash money, at timestamptz, day date);
         INSERT INTO t VALUES
             (1, 500000000000000000000000000000000.25, 0.1, 1e300, 12.5, '9999-12-31 23:59:59Z', '0001-01-01'),
@@ -138,7 +38,7 @@ async fn postgres_numbers_and_dates() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server programs"]
-async fn postgres_kinds_of_string_for_a_role_that_may_only_read() {
+async fn kinds_of_string_for_a_role_that_may_only_read() {
     let sql = r#"CREATE EXTENSION citext; CREATE SCHEMA yard; CREATE TYPE yard."Stage" AS ENUM ('seed', 'grown', 'cut');
         CREATE TYPE feeling AS ENUM ('sad', 'glad'); CREATE DOMAIN mood AS feeling;
         CREATE DOMAIN sku AS text; CREATE DOMAIN short_sku AS sku;
@@ -173,6 +73,13 @@ async fn postgres_kinds_of_string_for_a_role_that_may_only_read() {
         assert_eq!(ids_where(&host, column, op, json!(value)).await, json!([found]), "{column} {op}");
     }
     assert_eq!(reduce(&host, "min", "stage").await, json!("grown"));
+    for having in [
+        json!({ "col": "stage", "op": "eq", "value": "grown" }),
+        json!({ "col": "stage", "op": "contains", "value": "ROW" }),
+        json!({ "col": { "fn": "upper", "args": ["stage"] }, "op": "eq", "value": "GROWN" }),
+    ] {
+        assert_eq!(host.query("t", json!({ "groupBy": ["stage"], "having": having })).await.column(), json!(["grown"]));
+    }
     assert_eq!(reduce(&host, "max", "id").await, json!(b));
     host.query("t", r#"{"filter": {"col": "id", "op": "eq", "value": "7"}}"#).await.assert_refused(400, "not a UUID");
 
@@ -189,7 +96,7 @@ async fn postgres_kinds_of_string_for_a_role_that_may_only_read() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL's server programs"]
-async fn postgres_type_overrides() {
+async fn type_overrides() {
     let sql = "CREATE TABLE t (id int, day text, at varchar(40), count text, flag smallint, whole numeric, shipped timestamp, doc jsonb, ip inet);
         INSERT INTO t VALUES (1, '2024-02-29', '2024-03-05T13:00:00+02:00', '42', 2, 7.00, '2024-03-05 23:00', '{\"a\": 1}', '10.0.0.1'),
             (2, '2023-02-29', '2024-03-05 25:00', '4 2', 0, 7.5, NULL, NULL, NULL), (3, '2024-00-10', '2024-05-00 10:00', '', NULL, NULL, NULL, NULL, NULL)";
