@@ -17,7 +17,7 @@ pub(crate) const SCHEMA: &str = "
     INSERT INTO parent VALUES (1);
     INSERT INTO child WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000) SELECT i, 1 FROM n;";
 
-pub(crate) const DATASETS: &str = "max_connections = 1\nschema_check_interval = \"1h\"\n[datasets]\nparent = { public = true }\nchild = { public = true }";
+pub(crate) const DATASETS: &str = "max_connections = 1\nqueue_timeout = \"1h\"\nschema_check_interval = \"1h\"\n[datasets]\nparent = { public = true }\nchild = { public = true }";
 
 pub(crate) const SLOW: &str =
     r#"{"aggregate": [{"fn": "sum", "col": "child.parent.child.parent.child.parent.child.id", "as": "n"}]}"#;

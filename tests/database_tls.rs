@@ -29,19 +29,15 @@ async fn the_server_and_the_reader_are_both_verified(engine: Engine) {
         ["sslmode=verify-full", "sslmode=disable", "sslrootcert"]
     };
 
-    let (certificate, key) = authority.issue("reader");
-    for (name, pem) in
-        [("ca.pem", authority.pem()), ("other.pem", Authority::new().pem()), ("me.pem", certificate), ("me.key", key)]
-    {
-        database.write(name, &pem);
-    }
+    authority.write_files(&database, "ca", &["reader"]);
+    Authority::new().write_files(&database, "other", &[]);
     // From another folder, to show that the files are found from the configuration's.
     let query = |url: &str, parameters: String| {
         let file =
             database.write("tls.toml", &format!("[database]\nurl = '{url}?{parameters}'\n[datasets.t]\npublic = true"));
         crate::support::run(&mut crate::support::command(&["query", "t", "{}", "--json", "--config", &file]))
     };
-    let (url, me) = (&database.url, "sslcert=me.pem&sslkey=me.key");
+    let (url, me) = (&database.url, "sslcert=reader.pem&sslkey=reader.key");
     let answered = query(url, format!("{verifying}&{authority_file}=ca.pem&{me}"));
     assert!(answered.stdout.contains(r#"[{"id":7}]"#), "{answered:?}");
     let by_another_name = url.replace("127.0.0.1", "localhost");

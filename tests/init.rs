@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Database, Engine, Outcome, assert_snapshot, command, on_each_engine, run};
+use crate::support::{Database, Engine, Outcome, assert_snapshot, command, on_each_engine, on_each_mysql, run};
 
 on_each_engine!(proposes_rules_that_hold, every_odd_name_is_made_legal);
+on_each_mysql!(binary_keys_are_uuids);
 
 const SCHEMA: &str = r#"
     CREATE TABLE country (code text PRIMARY KEY, name text);
@@ -30,7 +31,7 @@ fn init(database: &Database, more: &[&str]) -> Outcome {
 }
 
 fn rows(database: &Database, file: &str, dataset: &str, query: Value) -> Value {
-    let claims = r#"{"org_id": 1, "sub": "5"}"#;
+    let claims = r#"{"org_id": 1, "sub": "5", "tenant_id": "0B0E7A52-3C1D-4F6A-9B21-5D8E1A7C0001"}"#;
     let answered =
         run_in(database, &["query", "--config", file, dataset, &query.to_string(), "--claims", claims, "--json"]);
     assert_eq!(answered.code, Some(0), "{answered:?}");
@@ -109,4 +110,34 @@ async fn writes_nothing_when_it_fails() {
     database.url = "sqlite://absent.db".to_owned();
     assert!(init(&database, &[]).stderr.contains("there is no database file"));
     assert!(!database.folder().join("cortex.toml").exists());
+}
+
+#[tokio::test]
+async fn an_owner_that_is_no_user_and_a_table_of_tokens() {
+    let sql =
+        "CREATE TABLE team (id integer PRIMARY KEY); CREATE TABLE auth_user (id integer PRIMARY KEY, user_pass text);
+        CREATE TABLE repo (id integer PRIMARY KEY, owner_id integer REFERENCES team);
+        CREATE TABLE authtoken_token (key text PRIMARY KEY, user_id integer REFERENCES auth_user);
+        INSERT INTO auth_user VALUES (5, 'p'), (6, 'q'); INSERT INTO authtoken_token VALUES ('k', 5), ('l', 6)";
+    let database = Database::new(Engine::Sqlite, sql).await;
+    init(&database, &[]);
+    let text = read(&database, "cortex.toml");
+    assert!(text.contains("# [datasets.repo]") && text.contains("# [datasets.team]"), "{text}");
+    assert_eq!(rows(&database, "cortex.toml", "authUser", json!({})), json!([{ "id": 5 }]));
+    assert_eq!(rows(&database, "cortex.toml", "authtokenToken", json!({})), json!([{ "userId": 5 }]));
+}
+
+async fn binary_keys_are_uuids(engine: Engine) {
+    let sql = "CREATE TABLE shop (id binary(16) PRIMARY KEY, tenant_id binary(16)); CREATE TABLE till (n integer, shop_id binary(16), FOREIGN KEY (shop_id) REFERENCES shop (id));
+        INSERT INTO shop VALUES (x'ff0102030405060708090a0b0c0d0e0f', x'0b0e7a523c1d4f6a9b215d8e1a7c0001'), (repeat('a', 16), repeat('b', 16));
+        INSERT INTO till SELECT 1, id FROM shop";
+    let database = Database::new(engine, sql).await;
+    init(&database, &[]);
+    let id = "ff010203-0405-0607-0809-0a0b0c0d0e0f";
+    for filter in [json!([]), json!({ "col": "shopId", "op": "eq", "value": id.to_uppercase() })] {
+        assert_eq!(
+            rows(&database, "cortex.toml", "till", json!({ "select": ["shop.id"], "filter": filter })),
+            json!([{ "shop.id": id }])
+        );
+    }
 }

@@ -1,11 +1,13 @@
 //! End-to-end tests: the real binary, real databases and real clients.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod balancing;
 mod cancellation;
 mod cases;
 mod clients;
 mod column_types;
 mod commands;
+mod compose;
 mod configuration;
 mod database_tls;
 mod identity;
@@ -13,13 +15,15 @@ mod indexes;
 mod init;
 mod limits;
 mod ordinary;
+mod overload;
 mod random_queries;
 mod relations;
 mod reload;
 mod row_security;
 mod scopes;
 mod support;
+mod telemetry;
 mod tools;
-mod traces;
 mod worker;
+mod worker_tls;
 mod zones;

@@ -4,7 +4,13 @@ use serde_json::{Value, json};
 
 use crate::support::{Database, Engine, Host, Topology, on_each_engine, on_each_server};
 
-on_each_engine!(long_ids_and_aliases, a_scope_holds_on_a_join, a_missing_user_is_forbidden, a_column_can_be_renamed);
+on_each_engine!(
+    long_ids_and_aliases,
+    a_scope_holds_on_a_join,
+    a_missing_user_is_forbidden,
+    a_column_can_be_renamed,
+    a_text_literal_can_be_grouped_and_reduced
+);
 on_each_server!(wide_decimals, views_partitions_and_schemas_for_a_reader);
 
 async fn start(engine: Engine, sql: &str, datasets: &str) -> (Database, Host) {
@@ -25,6 +31,16 @@ async fn long_ids_and_aliases(engine: Engine) {
         host.query("parcel", query).await.json()["rows"],
         json!([{ first: 4611686018427387906_u64, second: "blue" }])
     );
+}
+
+async fn a_text_literal_can_be_grouped_and_reduced(engine: Engine) {
+    let (_database, host) =
+        start(engine, "CREATE TABLE t (k integer); INSERT INTO t VALUES (1), (2)", "t.public = true").await;
+    let second = json!({ "col": "k", "op": "gt", "value": 1 });
+    let query = json!({ "groupBy": ["k", { "expr": { "value": "x" }, "as": "label" }],
+        "aggregate": [{ "fn": "max", "col": { "value": "2023-01" }, "filter": second, "as": "most" }, { "fn": "countDistinct", "col": { "value": "x" }, "as": "n" }],
+        "having": { "col": { "case": [{ "when": { "col": "k", "op": "isNull" }, "then": "label" }] }, "op": "isNull" }, "sort": [{ "col": "k" }] });
+    assert_eq!(host.query("t", query).await.rows(), json!([[1, "x", null, 1], [2, "x", "2023-01", 1]]));
 }
 
 async fn wide_decimals(engine: Engine) {

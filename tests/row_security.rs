@@ -136,6 +136,11 @@ async fn sqlite_has_no_policies_to_rely_on() {
 async fn a_migration_that_lifts_the_policies_opens_nothing() {
     for (migration, dataset) in [
         ("CREATE OR REPLACE VIEW safe AS SELECT id, amount * 1e100 AS scaled FROM bill", "safe"),
+        (
+            "CREATE VIEW owners AS TABLE bill; GRANT SELECT ON owners TO reader;
+             CREATE OR REPLACE VIEW safe WITH (security_invoker = on) AS SELECT id, amount * 1e100 AS scaled FROM owners",
+            "safe",
+        ),
         ("ALTER TABLE bill DISABLE ROW LEVEL SECURITY", "line"),
         ("ALTER ROLE reader BYPASSRLS", "bill"),
     ] {

@@ -18,6 +18,7 @@ const CLAIMS: &str = r#"
 sub = { type = "string" }
 names = { type = "string", list = true }
 teams = { type = "integer", list = true }
+level = { type = "integer" }
 device = { type = "uuid" }
 admin = { type = "boolean", optional = true }
 "#;
@@ -46,7 +47,7 @@ async fn a_string_claim_is_exact_under_any_collation(engine: Engine) {
             &["text COLLATE loose", "citext"][..],
         ),
         Engine::MySql | Engine::MariaDb => (
-            "DO 0",
+            "",
             &[
                 "text COLLATE utf8mb4_general_ci",
                 "text COLLATE utf8mb4_bin",
@@ -56,7 +57,9 @@ async fn a_string_claim_is_exact_under_any_collation(engine: Engine) {
             ][..],
         ),
     };
-    let database = Database::new(engine, setup).await;
+    let database =
+        Database::new(engine, &format!("CREATE TABLE team (head text); INSERT INTO team VALUES ('a'), ('b'); {setup}"))
+            .await;
     let scopes = [
         "owner = {{sub}}",
         "{{ sub }} = owner",
@@ -64,6 +67,7 @@ async fn a_string_claim_is_exact_under_any_collation(engine: Engine) {
         "owner in({{sub}}, 'shared')",
         "NOT (owner NOT IN ({{names}}))",
         "owner IN (SELECT {{sub}} UNION SELECT 'shared')",
+        "EXISTS (SELECT 1 FROM team WHERE head = {{sub}} OR {{self}}.owner = {{sub}})",
     ];
     for (number, ty) in types.iter().enumerate() {
         let rows = "(1, 'u7x'), (2, 'U7X'), (3, 'u7x ')";
@@ -199,7 +203,7 @@ async fn text_is_never_taken_for_a_number(engine: Engine) {
     let database = Database::new(
         engine,
         r#"CREATE TABLE t (id integer, team text, big bigint, kind enum('2', '1'), doc json);
-           INSERT INTO t VALUES (1, '10', 9007199254740993, '1', '{"by": "u1"}'), (2, '10x', 9007199254740992, '2', '{"by": "U1"}'),
+           INSERT INTO t VALUES (1, '10', 9007199254740993, '1', '{"by": "u1", "n": 7}'), (2, '10x', 9007199254740992, '2', '{"by": "U1", "n": "7x"}'),
                (3, 'x', 0, NULL, NULL)"#,
     )
     .await;
@@ -212,6 +216,14 @@ async fn text_is_never_taken_for_a_number(engine: Engine) {
         ("big = {{device}}", json!({ "device": "ab0e7a52-3c1d-4f6a-9b21-5d8e1a7c0001" }), json!([])),
         ("lower(team) = {{sub}}", json!({ "sub": "10X" }), json!([])),
         ("json_unquote(json_extract(doc, '$.by')) = {{sub}}", Value::Null, json!([1])),
+        ("nullif(team, '') IN ({{teams}})", json!({ "teams": [10, 0] }), json!([1])),
+        ("abs(id) IN ({{teams}})", json!({ "teams": [2] }), json!([2])),
+        ("abs(big) IN ({{teams}})", json!({ "teams": [9007199254740993_u64] }), json!([])),
+        ("json_value(doc, '$.by') = {{level}}", json!({ "level": 0 }), json!([])),
+        ("json_extract(doc, '$.n') = {{level}}", json!({ "level": 7 }), json!([1])),
+        ("{{level}} = ANY (SELECT team FROM t AS o WHERE o.id = {{self}}.id)", json!({ "level": 10 }), json!([1])),
+        ("team > {{level}}", json!({ "level": 7 }), json!([1, 2])),
+        ("big = (SELECT {{sub}})", json!({ "sub": "x" }), json!([])),
         ("nullif(team, '') = CAST({{sub}} AS CHAR)", json!({ "sub": "x" }), json!([3])),
         ("id = 1--1 AND team <> 'it\\'s' # or 'this", Value::Null, json!([2])),
     ];

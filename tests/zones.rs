@@ -37,6 +37,10 @@ async fn a_short_day_and_a_skipped_midnight(engine: Engine) {
         ask(&host, "America/Sao_Paulo", within("2018-11-04", "2018-11-05")).await.column(),
         json!(["2018-11-04T01:00:00-02:00"])
     );
+    let year = json!({ "col": { "fn": "datePart", "unit": "year", "of": "first" }, "op": "eq", "value": 1880 });
+    let earliest =
+        json!({ "groupBy": ["n"], "aggregate": [{ "fn": "min", "col": "at", "as": "first" }], "having": year });
+    assert_eq!(ask(&host, "America/New_York", earliest).await.column(), json!([4000]));
     // The offset was -04:56:02, and the spelling must still be that of the same instant.
     assert_eq!(
         ask(&host, "America/New_York", within("0001-01-01", "1900-01-01")).await.column(),

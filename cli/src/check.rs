@@ -27,6 +27,7 @@ pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
         }
     }
     let hop = configuration.hop();
+    hop.server_tls.iter().for_each(|tls| drop(tls.load(&mut configuration)));
     // The file is often checked before the workers are deployed, so their absence is no problem.
     if let Some(workers) = configuration.remote_workers(&hop)
         && let Err(failure) = workers.check_ready().await

@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use anyhow::Context;
-use cortex_host_config::{Document, Files, Keys, OneOrMany, Place, Problems};
-use cortex_host_gateway::{Gateway, Workers};
+use cortex_host_config::{Document, Files, Keys, OneOrMany, Problems};
+use cortex_host_gateway::{ClientTls, Gateway, Workers};
 use cortex_host_query_service::QueryService;
 use serde::Deserialize;
+
+use crate::worker::ServerTls;
 
 const SECTIONS: [&str; 9] =
     ["project", "gateway", "identity", "claims", "database", "query_service", "tool_services", "triggers", "datasets"];
@@ -22,6 +24,8 @@ pub(crate) struct Configuration {
 pub(crate) struct Hop {
     pub(crate) endpoints: Option<OneOrMany>,
     pub(crate) key: Option<Keys>,
+    tls: Option<ClientTls>,
+    pub(crate) server_tls: Option<ServerTls>,
 }
 
 impl Configuration {
@@ -45,8 +49,8 @@ impl Configuration {
     }
 
     pub(crate) fn remote_workers(&mut self, hop: &Hop) -> Option<Workers> {
-        let workers = Workers::remote(hop.endpoints.as_ref()?.as_slice(), hop.key.as_ref());
-        workers.map_err(|cause| self.problems.add(Place::section("query_service").key("endpoints"), cause)).ok()
+        let endpoints = hop.endpoints.as_ref()?.as_slice();
+        Workers::remote(endpoints, hop.key.as_ref(), hop.tls.as_ref(), &self.document, &mut self.problems)
     }
 
     pub(crate) async fn query_service(&mut self) -> Option<QueryService> {

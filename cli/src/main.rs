@@ -18,6 +18,9 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use cortex_host_telemetry::Telemetry;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Lets AI agents query your database as the end user, inside the rows that user may see.
 #[derive(Parser)]
 #[command(version)]

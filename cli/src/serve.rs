@@ -42,9 +42,10 @@ pub(crate) async fn serve(
     let address = listen.or(first_address.get().map(String::as_str)).unwrap_or_default();
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     let (address, current) = (listener.local_addr()?, site.subscribe());
-    site.alongside(shutdown::run_until_signal(|stop| {
+    site.alongside(shutdown::run_until_signal(async |stop| {
         announce(address);
-        cortex_host_gateway::serve(listener, current, stop)
+        cortex_host_gateway::serve(listener, current, stop).await;
+        anyhow::Ok(())
     }))
     .await
 }

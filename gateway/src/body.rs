@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 
 use crate::refusal::Refusal;
 
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How long the rest of an oversized body is thrown away. A client that is still sending would not see the refusal.
 const DISCARD_TIME: Duration = Duration::from_secs(2);

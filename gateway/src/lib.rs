@@ -7,6 +7,7 @@ mod datasets;
 mod identity;
 mod json;
 mod listen;
+mod observe;
 mod refusal;
 mod router;
 mod server;
@@ -14,9 +15,11 @@ mod tools;
 mod transport;
 mod workers;
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
-use cortex_host_config::{Document, Keys, Place, Problems};
+use cortex_host_config::{Document, Interval, Keys, Place, Problems};
 use http::HeaderName;
 use serde::Deserialize;
 
@@ -27,9 +30,13 @@ pub use self::listen::{Site, serve};
 pub use self::refusal::Refusal;
 use self::server::Server;
 use self::tools::ToolServices;
+pub use self::transport::ClientTls;
 pub use self::workers::Workers;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
+const DEFAULT_MAX_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+const DEFAULT_MAX_REQUESTS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+const DEFAULT_HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,6 +46,9 @@ struct GatewaySettings {
     dataset_key_header: Option<String>,
     server_key: Option<Keys>,
     reserved_names: Vec<String>,
+    max_connections: Option<NonZeroUsize>,
+    max_requests: Option<NonZeroUsize>,
+    header_timeout: Option<Interval>,
 }
 
 /// A gateway whose configuration has been read.
@@ -48,6 +58,9 @@ pub struct Gateway {
     server_key: Option<Keys>,
     identity: Option<Arc<Identity>>,
     tools: Arc<ToolServices>,
+    max_connections: NonZeroUsize,
+    max_requests: NonZeroUsize,
+    header_timeout: Duration,
 }
 
 impl Gateway {
@@ -85,7 +98,20 @@ impl Gateway {
             problems.add(Place::section("identity").key("header"), message);
         }
         let dataset_key = settings.dataset_key.map(|keys| DatasetKey { keys, header });
-        Self { listen, dataset_key, server_key: settings.server_key, identity, tools }
+        let header_timeout = settings.header_timeout.map_or(DEFAULT_HEADER_TIMEOUT, |timeout| timeout.0);
+        if !(Duration::from_millis(1)..=Duration::from_secs(3600)).contains(&header_timeout) {
+            problems.add(place("header_timeout"), "it must be from 1ms to 1h");
+        }
+        Self {
+            listen,
+            dataset_key,
+            server_key: settings.server_key,
+            identity,
+            tools,
+            max_connections: settings.max_connections.unwrap_or(DEFAULT_MAX_CONNECTIONS),
+            max_requests: settings.max_requests.unwrap_or(DEFAULT_MAX_REQUESTS),
+            header_timeout,
+        }
     }
 
     /// Reports what only the network can tell: the faults of the tool services and of the identity provider.
@@ -111,7 +137,8 @@ impl Gateway {
         let datasets = self.dataset_key.zip(self.identity.clone()).zip(workers);
         let datasets = datasets.map(|((key, identity), workers)| Datasets { key, identity, workers });
         let server = self.server_key.map(|keys| Server { keys, tools: self.tools, identity: self.identity });
-        Site(router::router(datasets, server))
+        let router = router::router(datasets, server, self.max_requests.get());
+        Site { router, max_connections: self.max_connections, header_timeout: self.header_timeout }
     }
 }
 

@@ -62,7 +62,9 @@ impl From<Status> for Refusal {
         // A status with a source was made on this side, from a connection that broke.
         let is_broken_connection = std::error::Error::source(&failure).is_some();
         match code {
-            _ if is_broken_connection || matches!(code, Code::Unavailable | Code::ResourceExhausted) => {
+            // A line for each would only add to the load.
+            Code::ResourceExhausted => Self::unavailable(),
+            _ if is_broken_connection || code == Code::Unavailable => {
                 tracing::warn!(?code, cause = detail, "a call could not be served");
                 Self::unavailable()
             }

@@ -6,6 +6,9 @@ pub mod query {
     #[allow(missing_docs, clippy::all, reason = "generated code")]
     pub mod v1 {
         include!(concat!(env!("OUT_DIR"), "/cortex.query.v1.rs"));
+
+        /// The encoded `FileDescriptorSet`, for gRPC reflection.
+        pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/query.descriptors"));
     }
 }
 
@@ -15,5 +18,8 @@ pub mod tool {
     #[allow(missing_docs, clippy::all, reason = "generated code")]
     pub mod v1 {
         include!(concat!(env!("OUT_DIR"), "/cortex.tool.v1.rs"));
+
+        /// The encoded `FileDescriptorSet`, for gRPC reflection.
+        pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tool.descriptors"));
     }
 }

@@ -132,7 +132,7 @@ impl<'a> CellWriter<'a> {
         // Offsets from before standard time have seconds, for which RFC 3339 has no place.
         let offset = if self.ty == Type::Instant { self.zone.offset_at(moment) / 60 * 60 } else { 0 };
         // The last hours of the year 9999, a common "never", have no spelling east of Greenwich.
-        let shifted = moment.shifted(offset).clock().map(|clock| (clock, offset));
+        let shifted = moment.shifted(offset).clock().filter(|_| moment.is_readable()).map(|clock| (clock, offset));
         let Some((clock, offset)) = shifted.or_else(|| Some((moment.clock()?, 0))) else { return self.null() };
         self.json.push(b'"');
         // Writing to memory cannot fail.

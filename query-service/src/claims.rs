@@ -1,9 +1,12 @@
 //! What rules may know about a user: the declared claims, read from a token's payload with their types checked.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use cortex_host_config::{Place, Problems};
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
+use crate::admission::UserKey;
 use crate::failure::{Failure, Outcome};
 use crate::names::{quoted, suggestion};
 use crate::settings::{ClaimSettings, ClaimType, RequireSettings};
@@ -34,6 +37,13 @@ pub(crate) struct Claims<'c> {
 /// A `require` rule: each of its claims must hold one of the allowed values.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Requirement(Vec<(ClaimId, Vec<Value>)>);
+
+pub(crate) fn payload(claims_json: &str) -> Outcome<Json> {
+    match serde_json::from_str(if claims_json.is_empty() { "{}" } else { claims_json }) {
+        Ok(payload @ Json::Object(_)) => Ok(payload),
+        _ => Err(Failure::forbidden("The user's claims are not a JSON object.")),
+    }
+}
 
 impl DeclaredClaims {
     pub(crate) fn new(settings: IndexMap<String, ClaimSettings>, problems: &mut Problems) -> Self {
@@ -80,6 +90,16 @@ impl DeclaredClaims {
             })
         };
         Ok(Claims { declared: self, values: self.0.iter().map(read).collect::<Outcome<_>>()? })
+    }
+
+    /// Users are told apart by their `sub`, or without one by their declared claims.
+    pub(crate) fn user_key(&self, payload: &Json) -> UserKey {
+        let mut hasher = DefaultHasher::new();
+        match payload.get("sub").filter(|subject| !subject.is_null()) {
+            Some(subject) => subject.hash(&mut hasher),
+            None => self.0.values().for_each(|declared| payload.pointer(&declared.pointer).hash(&mut hasher)),
+        }
+        hasher.finish()
     }
 
     /// Made-up claims of the right types, for asking the database whether a rule's SQL is valid.

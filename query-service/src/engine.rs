@@ -1,15 +1,18 @@
 //! The compiler from end to end: bind, plan, render, execute, encode.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cortex_host_proto::query::v1 as wire;
+use cortex_host_telemetry::{Durations, KeyValue};
 use jiff::Timestamp;
+use serde_json::Value as Json;
 use tracing::field::Empty;
 use tracing::{Instrument, info_span};
 
 use crate::answer::Answer;
 use crate::bind::bind;
 use crate::catalog::Catalog;
+use crate::claims;
 use crate::database::{Database, RunError};
 use crate::failure::{Failure, Kind, Locate, Outcome};
 use crate::plan::plan;
@@ -19,6 +22,10 @@ use crate::value::Type;
 use crate::zone::Zone;
 
 const READINESS_TIMEOUT: Duration = Duration::from_secs(2);
+
+const MAX_TRACED_SQL: usize = 8192;
+
+static STATEMENTS: Durations = Durations::named("db.client.operation.duration");
 
 pub(crate) struct Engine {
     pub(crate) catalog: Catalog,
@@ -41,42 +48,43 @@ pub struct Explanation {
 }
 
 impl Engine {
-    pub(crate) async fn run(&self, request: &wire::RunQueryRequest) -> Outcome<wire::RunQueryResponse> {
-        let (statement, answer) = self.compile(request)?;
-        self.execute(statement, answer, self.query_timeout).await
+    pub(crate) async fn run(&self, request: &wire::RunQueryRequest, payload: &Json) -> Outcome<wire::RunQueryResponse> {
+        let (statement, answer) = self.compile(request, payload)?;
+        self.execute(&request.dataset, statement, answer).await
     }
 
     pub(crate) async fn explain(&self, request: &wire::RunQueryRequest) -> Outcome<Explanation> {
-        let (statement, _) = self.compile(request)?;
+        let (statement, _) = self.compile(request, &claims::payload(&request.claims_json)?)?;
         let (sql, parameters) =
             (statement.text.clone(), statement.parameters.iter().map(ToString::to_string).collect());
         let (prefix, columns) = self.database.dialect.explain();
         let keys = (1..=columns).map(|column| (if column == columns { "line" } else { "" }, Type::Text));
         let answer = Answer::new(keys, Zone::default(), u32::MAX, usize::MAX);
         let statement = Statement { text: prefix.to_owned() + &statement.text, ..statement };
-        let rows = self.execute(statement, answer, self.query_timeout).await?.rows_json;
-        let rows: Vec<serde_json::Value> = serde_json::from_slice(&rows).unwrap_or_default();
+        let rows = self.execute(&request.dataset, statement, answer).await?.rows_json;
+        let rows: Vec<Json> = serde_json::from_slice(&rows).unwrap_or_default();
         let plan = rows.iter().filter_map(|row| row["line"].as_str()).flat_map(str::lines).map(str::to_owned).collect();
         Ok(Explanation { sql, parameters, plan })
     }
 
     /// A pool that is all in use is not tried: waiting in its queue would report a busy worker as a broken one.
-    pub(crate) async fn ping(&self) -> Outcome<()> {
+    pub(crate) async fn ping(&self) -> Result<(), String> {
         if !self.database.is_fully_busy() {
-            self.execute(Statement::of("SELECT 1"), Answer::without_rows(), READINESS_TIMEOUT).await?;
+            let pinged = self.database.run(Statement::of("SELECT 1"), Answer::without_rows(), READINESS_TIMEOUT).await;
+            pinged.map_err(|error| error.to_string())?;
         }
         Ok(())
     }
 
-    fn compile(&self, request: &wire::RunQueryRequest) -> Outcome<(Statement, Answer)> {
-        let claims = self.catalog.claims.read(&payload(&request.claims_json)?)?;
+    fn compile(&self, request: &wire::RunQueryRequest, payload: &Json) -> Outcome<(Statement, Answer)> {
+        let claims = self.catalog.claims.read(payload)?;
         let zone = request.time_zone.as_deref().map(|name| Zone::named(name, self.zone_offsets, Timestamp::now()));
         let zone = zone.transpose().at("timeZone").at("context")?.unwrap_or_default();
         let empty = wire::Query::default();
         let query = request.query.as_ref().unwrap_or(&empty);
 
         let bound = info_span!("bind").in_scope(|| bind(&self.catalog, &request.dataset, query, &claims, zone))?;
-        let plan = info_span!("plan", cortex.dataset = request.dataset).in_scope(|| plan(bound));
+        let plan = info_span!("plan").in_scope(|| plan(bound));
         let mut statement = info_span!("render").in_scope(|| render(&plan, &claims, &*self.database.dialect))?;
         statement.policies = self.catalog.policies(plan.sources.iter().map(|source| source.rows), &claims);
 
@@ -85,34 +93,41 @@ impl Engine {
     }
 
     /// Rows are encoded as they arrive, so one span covers both stages.
-    async fn execute(
-        &self,
-        statement: Statement,
-        answer: Answer,
-        timeout: Duration,
-    ) -> Outcome<wire::RunQueryResponse> {
+    async fn execute(&self, dataset: &str, statement: Statement, answer: Answer) -> Outcome<wire::RunQueryResponse> {
+        let table = self.catalog.datasets.get(dataset).map(|dataset| &dataset.rows.table);
+        let (start, system) = (Instant::now(), self.database.system());
         let span = info_span!(
             "SELECT",
+            otel.name = table.map(|table| format!("SELECT {}", table.name)),
             otel.kind = "client",
             otel.status_code = Empty,
-            db.system.name = self.database.system(),
-            db.query.text = statement.text,
+            db.system.name = system,
+            db.operation.name = "SELECT",
+            db.collection.name = table.map(|table| table.name.as_str()),
+            db.query.text = &statement.text[..statement.text.floor_char_boundary(MAX_TRACED_SQL)],
             db.response.returned_rows = Empty,
+            "error.type" = Empty,
+            cortex.dataset = dataset,
         );
-        match self.database.run(statement, answer, timeout).instrument(span.clone()).await {
-            Ok(answer) => {
-                let response = answer.finish();
-                span.record("db.response.returned_rows", i64::from(response.row_count));
-                Ok(response)
-            }
-            Err(error) => {
-                span.record("otel.status_code", "error");
-                Err(self.failure(error, timeout))
-            }
-        }
+        let outcome =
+            self.database.run(statement, answer, self.query_timeout).instrument(span.clone()).await.map(Answer::finish);
+        match &outcome {
+            Ok(response) => span.record("db.response.returned_rows", i64::from(response.row_count)),
+            Err(error) => span.record("otel.status_code", "error").record("error.type", error.name()),
+        };
+        STATEMENTS.record(start, || {
+            let error = outcome.as_ref().err().map(|error| KeyValue::new("error.type", error.name()));
+            [
+                Some(KeyValue::new("db.system.name", system)),
+                Some(KeyValue::new("cortex.dataset", dataset.to_owned())),
+                error,
+            ]
+        });
+        outcome.map_err(|error| self.failure(error))
     }
 
-    fn failure(&self, error: RunError, timeout: Duration) -> Failure {
+    fn failure(&self, error: RunError) -> Failure {
+        let timeout = self.query_timeout;
         let (kind, message) = match error {
             RunError::Timeout => (
                 Kind::Timeout,
@@ -146,12 +161,5 @@ impl Engine {
             }
         };
         Failure::new(kind, message)
-    }
-}
-
-fn payload(claims_json: &str) -> Outcome<serde_json::Value> {
-    match serde_json::from_str(if claims_json.is_empty() { "{}" } else { claims_json }) {
-        Ok(payload @ serde_json::Value::Object(_)) => Ok(payload),
-        _ => Err(Failure::forbidden("The user's claims are not a JSON object.")),
     }
 }

@@ -21,6 +21,7 @@ pub(crate) enum Kind {
     Forbidden,
     Unsupported,
     Timeout,
+    Overloaded,
     Unavailable,
     Internal,
 }
@@ -95,6 +96,7 @@ impl From<Failure> for Status {
             Kind::Forbidden => Code::PermissionDenied,
             Kind::Unsupported => Code::FailedPrecondition,
             Kind::Timeout => Code::DeadlineExceeded,
+            Kind::Overloaded => Code::ResourceExhausted,
             Kind::Unavailable => Code::Unavailable,
             Kind::Internal => Code::Internal,
         };

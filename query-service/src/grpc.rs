@@ -51,7 +51,7 @@ impl QueryService for Live {
         &self,
         _: Request<wire::CheckReadyRequest>,
     ) -> Result<Response<wire::CheckReadyResponse>, Status> {
-        self.engine().ping().await?;
+        self.engine().ping().await.map_err(|_| Status::unavailable("The database is unavailable."))?;
         Ok(Response::new(wire::CheckReadyResponse {}))
     }
 }

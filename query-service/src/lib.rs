@@ -3,6 +3,7 @@
 //! A catalog is built from the database's schema and the configuration. Each query is then bound, planned and
 //! rendered without I/O, executed, and encoded as JSON. `docs/architecture.md` has the map.
 
+mod admission;
 mod answer;
 mod bind;
 mod calendar;
@@ -38,6 +39,7 @@ use self::live::Live;
 use self::startup::Blueprint;
 
 /// A query service that is connected to its database.
+#[derive(Clone)]
 pub struct QueryService {
     live: Arc<Live>,
 }
@@ -59,6 +61,11 @@ impl QueryService {
     pub fn into_routes(self, keys: Option<Keys>) -> Routes {
         tokio::spawn(Live::watch(Arc::downgrade(&self.live)));
         grpc::routes(self.live, keys)
+    }
+
+    /// Succeeds when the database answers. Otherwise it gives the cause, which is for the operator alone.
+    pub async fn check_ready(&self) -> Result<(), String> {
+        self.live.engine().ping().await
     }
 
     /// Runs one query, as the `RunQuery` call does.

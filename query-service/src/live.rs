@@ -7,9 +7,11 @@ use cortex_host_proto::query::v1 as wire;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::admission::Admission;
+use crate::claims;
 use crate::drift::Baseline;
 use crate::engine::Engine;
-use crate::failure::{Kind, Outcome};
+use crate::failure::{Failure, Kind, Outcome};
 use crate::startup::Blueprint;
 
 /// Looking for changes in a large schema is slow, and may take this share of the time at most.
@@ -18,6 +20,7 @@ const REST_PER_CHECK: u32 = 50;
 pub(crate) struct Live {
     blueprint: Blueprint,
     baseline: Baseline,
+    admission: Admission,
     engine: RwLock<Arc<Engine>>,
     /// Held for a refresh. It has why the last one failed, so that the cause is logged once.
     refreshing: Mutex<String>,
@@ -29,7 +32,8 @@ impl Live {
         let (database, schema) = blueprint.connect(problems).await?;
         let engine = RwLock::new(Arc::new(blueprint.build(&blueprint.datasets, database, &schema, problems).await));
         let baseline = Baseline::new(&blueprint.datasets, &schema);
-        problems.is_empty().then(|| Self { blueprint, baseline, engine, refreshing: Mutex::default() })
+        let admission = Admission::new(blueprint.database.limits());
+        problems.is_empty().then(|| Self { blueprint, baseline, admission, engine, refreshing: Mutex::default() })
     }
 
     pub(crate) fn engine(&self) -> Arc<Engine> {
@@ -38,13 +42,17 @@ impl Live {
 
     /// A statement that the database refuses is tried again if the schema turns out to have changed.
     pub(crate) async fn run(&self, request: &wire::RunQueryRequest) -> Outcome<wire::RunQueryResponse> {
+        let payload = claims::payload(&request.claims_json)?;
+        let user = self.blueprint.claims.user_key(&payload);
+        let overloaded = || Failure::new(Kind::Overloaded, "Too many queries are waiting. Try again shortly.");
+        let _place = self.admission.enter(user).await.ok_or_else(overloaded)?;
         let engine = self.engine();
-        let outcome = engine.run(request).await;
+        let outcome = engine.run(request, &payload).await;
         if outcome.as_ref().is_err_and(|failure| failure.kind == Kind::Internal) {
             let _ = timeout(engine.query_timeout, Box::pin(self.refresh(&engine))).await;
             let newer = self.engine();
             if !Arc::ptr_eq(&engine, &newer) {
-                return newer.run(request).await;
+                return newer.run(request, &payload).await;
             }
         }
         outcome

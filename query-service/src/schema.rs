@@ -29,10 +29,17 @@ pub(crate) struct Table {
 
 /// How PostgreSQL's policies apply when our role reads a table or a view.
 pub(crate) struct RowSecurity {
-    /// The tables and views that must go on applying them, or why they would not restrict its rows.
-    pub(crate) guards: Result<Vec<TableName>, String>,
+    /// All that it reads, or why the policies would not restrict its rows.
+    pub(crate) guards: Result<Vec<Guard>, String>,
     /// The settings that the policies name outright.
     pub(crate) settings: Vec<String>,
+}
+
+/// A table or a view, with the state in which it was found to keep to the policies.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Guard {
+    pub(crate) name: TableName,
+    pub(crate) state: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +76,8 @@ pub(crate) enum Storage {
     /// It takes a number below 100 that it is compared with for a year of two digits.
     Year,
     Decimal,
+    /// PostgreSQL's with a stated precision, which can hold no infinity.
+    BoundedDecimal,
     Single,
     Double,
     Money,
@@ -82,6 +91,8 @@ pub(crate) enum Storage {
     /// An enum or a set, which compares as such text but sorts by position. It has the enum's labels.
     Labelled(Arc<Encoding>, Vec<String>),
     Bytes,
+    /// Sixteen bytes.
+    PackedUuid,
     Uuid,
     /// An IP address, whose cast to text would add a mask.
     Address,

@@ -8,6 +8,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::admission::Limits;
+
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct DatabaseSettings {
@@ -15,10 +17,21 @@ pub(crate) struct DatabaseSettings {
     pub(crate) query_timeout: Interval,
     pub(crate) zone_offsets: ZoneOffsets,
     pub(crate) max_connections: NonZeroUsize,
+    pub(crate) max_connections_per_user: Option<NonZeroUsize>,
+    pub(crate) max_queued: usize,
+    pub(crate) queue_timeout: Interval,
     pub(crate) max_answer_bytes: NonZeroUsize,
     pub(crate) settings: IndexMap<String, String>,
     pub(crate) pooler: bool,
     pub(crate) schema_check_interval: Interval,
+}
+
+impl DatabaseSettings {
+    pub(crate) fn limits(&self) -> Limits {
+        let running = self.max_connections.get();
+        let running_per_user = self.max_connections_per_user.map_or(running.div_ceil(2), NonZeroUsize::get);
+        Limits { running, running_per_user, waiting: self.max_queued, wait: self.queue_timeout.0 }
+    }
 }
 
 impl Default for DatabaseSettings {
@@ -28,6 +41,9 @@ impl Default for DatabaseSettings {
             query_timeout: Interval(Duration::from_secs(10)),
             zone_offsets: ZoneOffsets::Current,
             max_connections: const { NonZeroUsize::new(16).unwrap() },
+            max_connections_per_user: None,
+            max_queued: 256,
+            queue_timeout: Interval(Duration::from_secs(1)),
             max_answer_bytes: const { NonZeroUsize::new(16 << 20).unwrap() },
             settings: IndexMap::new(),
             pooler: false,

@@ -22,7 +22,7 @@ const MAX_CONNECTIONS: usize = 10_000;
 pub(crate) struct Blueprint {
     pub(crate) database: DatabaseSettings,
     pub(crate) datasets: AllDatasets,
-    claims: DeclaredClaims,
+    pub(crate) claims: DeclaredClaims,
     directory: PathBuf,
 }
 
@@ -37,9 +37,11 @@ impl Blueprint {
 
     pub(crate) async fn connect(&self, problems: &mut Problems) -> Option<(Database, Schema)> {
         let (settings, place) = (&self.database, |key| Place::section("database").key(key));
-        for (key, interval) in
-            [("query_timeout", settings.query_timeout), ("schema_check_interval", settings.schema_check_interval)]
-        {
+        for (key, interval) in [
+            ("query_timeout", settings.query_timeout),
+            ("queue_timeout", settings.queue_timeout),
+            ("schema_check_interval", settings.schema_check_interval),
+        ] {
             if !(Duration::from_millis(1)..=LONGEST_INTERVAL).contains(&interval.0) {
                 problems.add(place(key), "it must be from 1ms to 24h");
                 return None;

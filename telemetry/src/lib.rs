@@ -1,15 +1,20 @@
-//! Logs and traces. One trace follows a call across every hop, by W3C Trace Context.
+//! Logs, metrics and traces. One trace follows a call across every hop, by W3C Trace Context.
 //!
 //! Spans are the host's own, and never hold a literal, a claim, a token or a row.
 
 #[cfg(feature = "grpc")]
 mod grpc;
+#[cfg(feature = "export")]
+mod logs;
+mod metrics;
 mod propagation;
 #[cfg(feature = "export")]
 mod setup;
 
 #[cfg(feature = "grpc")]
 pub use grpc::{TracedClient, TracedServer};
-pub use propagation::{CallersTrace, pass_trace_on};
+pub use metrics::{Durations, Held, Level};
+pub use opentelemetry::KeyValue;
+pub use propagation::{CallersTrace, pass_trace_on, trace_id};
 #[cfg(feature = "export")]
 pub use setup::Telemetry;

@@ -38,3 +38,11 @@ pub fn pass_trace_on(span: &Span, headers: &mut HeaderMap) {
         .unwrap_or_else(Context::current);
     global::get_text_map_propagator(|propagator| propagator.inject_context(&context, &mut HeaderInjector(headers)));
 }
+
+/// The id of the trace that the current work belongs to: the caller's, or one that was begun here for export.
+pub fn trace_id() -> Option<String> {
+    Context::map_current(|context| {
+        let span = context.span();
+        span.span_context().is_valid().then(|| span.span_context().trace_id().to_string())
+    })
+}

@@ -1,26 +1,48 @@
-//! Installs the process's logger and, when a collector is named, its span exporter.
+//! Installs the process's logger and, when a collector is named, its exporters. Those work on threads of their own and
+//! drop what they cannot send, so no call waits for a collector.
 
 use std::env;
+use std::sync::atomic::Ordering;
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{KeyValue, global};
-use opentelemetry_otlp::SpanExporter;
+use opentelemetry_otlp::{MetricExporter, SpanExporter};
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
-use tracing_subscriber::filter::{EnvFilter, FilterExt, LevelFilter, filter_fn};
+use tracing_subscriber::filter::{EnvFilter, FilterExt, filter_fn};
 use tracing_subscriber::prelude::*;
 
-/// Keeps telemetry running. Dropping it sends the spans that are still buffered.
-pub struct Telemetry(Option<SdkTracerProvider>);
+use crate::logs::{JsonLines, TextFields};
+use crate::metrics::IS_EXPORTED;
+
+const DEFAULT_LOG_LEVEL: &str = "info,opentelemetry=warn";
+
+/// Keeps telemetry running. Dropping it sends what is still buffered, for up to five seconds.
+pub struct Telemetry {
+    traces: Option<SdkTracerProvider>,
+    metrics: Option<SdkMeterProvider>,
+}
 
 impl Telemetry {
-    /// Logs to standard error as `RUST_LOG` says, and exports spans as the `OTEL_*` variables say.
+    /// Logs to standard error as `RUST_LOG` and `CORTEX_LOG_FORMAT` say, and exports as the `OTEL_*` variables say.
     ///
     /// Call it once, inside a multi-threaded Tokio runtime. `OTEL_SERVICE_NAME` overrides `service_name`.
     pub fn start(service_name: &'static str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let provider = wants_traces().then(|| provider(service_name)).transpose()?;
-        let spans = provider.as_ref().map(|provider| {
+        let mut telemetry = Self { traces: None, metrics: None };
+        if is_wanted("TRACES") {
+            let provider = SdkTracerProvider::builder().with_resource(resource(service_name));
+            telemetry.traces = Some(provider.with_batch_exporter(SpanExporter::builder().build()?).build());
+        }
+        if is_wanted("METRICS") {
+            let provider = SdkMeterProvider::builder().with_resource(resource(service_name));
+            let provider = provider.with_periodic_exporter(MetricExporter::builder().build()?).build();
+            global::set_meter_provider(provider.clone());
+            IS_EXPORTED.store(true, Ordering::Relaxed);
+            telemetry.metrics = Some(provider);
+        }
+        let spans = telemetry.traces.as_ref().map(|provider| {
             // Events, and libraries' spans, may quote what a caller sent.
             let own_spans = filter_fn(|metadata| metadata.is_span() && metadata.target().starts_with("cortex_host"));
             tracing_opentelemetry::layer()
@@ -31,23 +53,30 @@ impl Telemetry {
                 .with_tracked_inactivity(false)
                 .with_filter(own_spans)
         });
-        let level = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-        let events = level.and(filter_fn(|metadata| metadata.is_event()));
-        let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_filter(events);
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let lines = match setting("CORTEX_LOG_FORMAT").as_deref() {
+            None | Some("text") => lines.fmt_fields(TextFields).boxed(),
+            Some("json") => lines.event_format(JsonLines).boxed(),
+            Some(other) => return Err(format!("CORTEX_LOG_FORMAT is {other:?}, and must be text or json").into()),
+        };
+        let level = EnvFilter::new(setting("RUST_LOG").as_deref().unwrap_or(DEFAULT_LOG_LEVEL));
+        let logs = lines.with_filter(level.and(filter_fn(|metadata| metadata.is_event())));
         // With no exporter this disables spans altogether, so they cost nothing.
-        let is_exporting = provider.is_some();
+        let is_exporting = telemetry.traces.is_some();
         let wanted = filter_fn(move |metadata| is_exporting || metadata.is_event());
         tracing_subscriber::registry().with(spans).with(logs).with(wanted).try_init()?;
         global::set_text_map_propagator(TraceContextPropagator::new());
-        Ok(Self(provider))
+        Ok(telemetry)
     }
 }
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.0.take().map(|provider| provider.shutdown()) {
-            tracing::warn!(%error, "some spans were not exported");
-        }
+        let report = |error| tracing::warn!(%error, "some telemetry was not exported");
+        std::thread::scope(|threads| {
+            threads.spawn(|| self.metrics.iter().try_for_each(SdkMeterProvider::shutdown).unwrap_or_else(report));
+            self.traces.iter().try_for_each(SdkTracerProvider::shutdown).unwrap_or_else(report);
+        });
     }
 }
 
@@ -55,18 +84,24 @@ fn setting(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn wants_traces() -> bool {
-    let is = |name, value| setting(name).is_some_and(|set| set.eq_ignore_ascii_case(value));
-    let has_collector = setting("OTEL_EXPORTER_OTLP_ENDPOINT").or(setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"));
-    has_collector.is_some() && !is("OTEL_SDK_DISABLED", "true") && !is("OTEL_TRACES_EXPORTER", "none")
+fn is_wanted(signal: &str) -> bool {
+    let is = |name: &str, value| setting(name).is_some_and(|set| set.eq_ignore_ascii_case(value));
+    let collector =
+        setting("OTEL_EXPORTER_OTLP_ENDPOINT").or(setting(&format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")));
+    collector.is_some() && !is("OTEL_SDK_DISABLED", "true") && !is(&format!("OTEL_{signal}_EXPORTER"), "none")
 }
 
-fn provider(service_name: &'static str) -> Result<SdkTracerProvider, opentelemetry_otlp::ExporterBuildError> {
+fn resource(service_name: &'static str) -> Resource {
+    let is_given = |key: &str| setting("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|set| set.contains(&format!("{key}=")));
     let mut resource = Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
-    let named_in_attributes = setting("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|set| set.contains("service.name="));
-    if setting("OTEL_SERVICE_NAME").is_none() && !named_in_attributes {
+    if setting("OTEL_SERVICE_NAME").is_none() && !is_given("service.name") {
         resource = resource.with_service_name(service_name);
     }
-    let exporter = SpanExporter::builder().build()?;
-    Ok(SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build())
+    // Without it, the metrics of two replicas would be one series.
+    if !is_given("service.instance.id") {
+        let instance = format!("{}-{}", setting("HOSTNAME").unwrap_or_default(), std::process::id());
+        resource =
+            resource.with_attribute(KeyValue::new("service.instance.id", instance.trim_start_matches('-').to_owned()));
+    }
+    resource.build()
 }

@@ -192,7 +192,7 @@ async fn kinds_of_string(engine: Engine) {
 async fn type_overrides(engine: Engine) {
     let sql = "CREATE TABLE t (id int, day text, at text, amount text CHARSET latin1, flag text, whole decimal(4, 2), shipped datetime, raw varbinary(4));
         INSERT INTO t VALUES (1, '2024-02-29', '2024-03-05T13:00:00.5+02:00', '42.5', 'T', 7.00, '2024-03-05 23:00', 'ab'),
-            (2, '2023-02-29', '2024-03-05 25:00', '4 2', 'no', 7.5, NULL, NULL), (3, '2024-00-10', '2024-03-05 05:30-0530', '', '0', NULL, NULL, NULL),
+            (2, '2023-02-29', '2024-03-05 25:00', '4 2', 'no', 7.5, NULL, x'ff'), (3, '2024-00-10', '2024-03-05 05:30-0530', '', '0', NULL, NULL, NULL),
             (4, NULL, '2024-03-05', NULL, NULL, NULL, NULL, NULL), (5, NULL, '2024-03-05 11:00:00Z', NULL, NULL, NULL, NULL, NULL)";
     let columns = "day.type = 'date'\nat.type = 'instant'\namount.type = 'number'\nflag.type = 'boolean'
         whole.type = 'integer'\nshipped.type = 'date'\nraw.type = 'string'";

@@ -178,6 +178,9 @@ impl Generator<'_> {
     /// A date is asked for only where a name of that kind can be read.
     fn operand(&mut self, kind: Kind, depth: u8) -> Value {
         let Some(name) = self.name_of(kind) else { return json!({ "value": self.literal(kind) }) };
+        if matches!(kind, Integer | Decimal | Text) && self.random.u8(..12) == 0 {
+            return json!({ "value": self.literal(kind) });
+        }
         let Some(depth) = depth.checked_sub(1).filter(|_| self.random.u8(..3) > 0) else { return name };
         let date = [Date, Instant, Local].map(|kind| self.name_of(kind)).into_iter().flatten().collect::<Vec<_>>();
         let date = self.random.choice(date);

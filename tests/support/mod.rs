@@ -5,6 +5,8 @@ mod collector;
 mod database;
 mod host;
 mod mysql;
+#[cfg(unix)]
+mod names;
 mod postgres;
 mod process;
 
@@ -16,6 +18,8 @@ pub(crate) use self::collector::Collector;
 pub(crate) use self::database::{Database, Engine};
 pub(crate) use self::host::{GATEWAY, Host, Reply, SECRET, Topology, WORKER_KEY, default_claims, token};
 pub(crate) use self::mysql::MySqlServer;
+#[cfg(unix)]
+pub(crate) use self::names::Names;
 pub(crate) use self::process::{Outcome, Server, command, example, isolated, run};
 
 /// Only a hung test waits this long.

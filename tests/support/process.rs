@@ -68,7 +68,7 @@ impl Server {
                         .iter()
                         .find_map(|words| line.split_once(words))
                     {
-                        let _ = announce.send(rest.split(". ").next().unwrap().to_owned());
+                        let _ = announce.send(rest.split(". ").next().unwrap().trim_end_matches(['"', '}']).to_owned());
                     }
                 }
             });
@@ -98,6 +98,11 @@ impl Server {
     #[cfg(unix)]
     pub(crate) async fn terminate(&mut self) -> bool {
         self.signal("TERM");
+        self.exits_cleanly().await
+    }
+
+    #[cfg(unix)]
+    pub(crate) async fn exits_cleanly(&mut self) -> bool {
         super::eventually("the server exits", async || self.child.try_wait().unwrap().is_some()).await;
         self.child.wait().unwrap().success()
     }

@@ -7,6 +7,7 @@ mod shops;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
+pub(crate) use self::shops::Language;
 use crate::support::{Host, Reply, SECRET, token};
 
 const TOOLS_KEY: &str = "test-tools-key";

@@ -11,7 +11,7 @@ use tonic_health::pb::health_client::HealthClient;
 
 use super::{TOOLS_KEY, config, context, tenant};
 use crate::support::{
-    Collector, Database, Engine, Host, Reply, Server, eventually, example, isolated, repository, run, token,
+    Authority, Collector, Database, Engine, Host, Reply, Server, eventually, example, isolated, repository, run, token,
 };
 
 macro_rules! in_each_language {
@@ -44,11 +44,12 @@ in_each_language!(
     every_refusal,
     calls_that_do_not_finish,
     it_guards_itself,
+    over_mutual_tls_and_traced_over_grpc,
     it_resolves_the_users_of_datasets
 );
 
 #[derive(Clone, Copy)]
-enum Language {
+pub(crate) enum Language {
     Rust,
     Go,
     Java,
@@ -56,7 +57,7 @@ enum Language {
 
 impl Language {
     /// Builds the service on first use.
-    fn command(self) -> Command {
+    pub(crate) fn command(self) -> Command {
         static BUILT: [OnceLock<Vec<String>>; 3] = [const { OnceLock::new() }; 3];
         let launch = BUILT[self as usize].get_or_init(|| {
             let build = |folder: &str, program: &str, arguments: &[&str]| {
@@ -295,4 +296,30 @@ async fn it_resolves_the_users_of_datasets(language: Language) {
 
     drop(service);
     ask("sample-session").await.assert_refused(503, "unavailable");
+}
+
+async fn over_mutual_tls_and_traced_over_grpc(language: Language) {
+    let (database, collector) = (Database::new(Engine::Sqlite, "").await, Collector::start().await);
+    Authority::new().write_files(&database, "ca", &["127.0.0.1", "gateway"]);
+    let files =
+        [("TOOLS_TLS_CERT", "127.0.0.1.pem"), ("TOOLS_TLS_KEY", "127.0.0.1.key"), ("TOOLS_CLIENT_CA", "ca.pem")];
+    let traced = [&collector.env()[..], &[("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")]].concat();
+    let service = Server::start(language.command().envs(files).envs(traced.clone()).current_dir(database.folder()));
+    let secured = |tls: &str| {
+        config(&[&service.address], &format!("tls = {{ ca_file = 'ca.pem'{tls} }}")).replace("http://", "https://")
+    };
+
+    let host =
+        Host::serving_with(&database, &secured(", cert_file = 'gateway.pem', key_file = 'gateway.key'"), &traced);
+    eventually("the service has warmed up", async || host.server_manifest().await.status == 200).await;
+    let call = host.tool_request("findOrder", json!({ "number": "SO-1042" })).header("X-End-User-Token", tenant(1));
+    assert_eq!(
+        Reply::to(call.header("traceparent", Collector::traceparent())).await.answered()["output"]["status"],
+        "shipped"
+    );
+    eventually("the trace crosses the hop", async || {
+        collector.tree().contains("    cortex.tool.v1.ToolService/CallTool Server")
+    })
+    .await;
+    assert_eq!(database.run(&secured(""), &["check"]).code, Some(1));
 }

@@ -45,6 +45,9 @@ impl Tool {
 pub struct ToolService {
     pub(crate) manifest: wire::DescribeResponse,
     pub(crate) keys: Vec<String>,
+    /// The certificate and its key.
+    pub(crate) tls: Option<(String, String)>,
+    pub(crate) client_authority: Option<String>,
     /// From the input's JSON to the output's.
     pub(crate) tools: HashMap<String, Handler<(String, Run), String>>,
     pub(crate) variables: Vec<(String, Handler<Run, Value>)>,
@@ -63,6 +66,16 @@ impl ToolService {
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.keys.push(key.into());
         self
+    }
+
+    /// Serves over TLS, with this certificate chain and private key in PEM.
+    pub fn tls(self, certificate: impl Into<String>, key: impl Into<String>) -> Self {
+        Self { tls: Some((certificate.into(), key.into())), ..self }
+    }
+
+    /// Admits only callers with a certificate from this authority, in PEM. It needs [`Self::tls`], and does for a key.
+    pub fn client_authority(self, authority: impl Into<String>) -> Self {
+        Self { client_authority: Some(authority.into()), ..self }
     }
 
     /// Adds a tool. Its schemas come from `In` and `Out`, and their descriptions from the doc comments.

@@ -1,4 +1,4 @@
-//! Serves the declarations as `cortex.tool.v1.ToolService`, beside gRPC's health service.
+//! Serves the declarations as `cortex.tool.v1.ToolService`, beside gRPC's health and reflection services.
 
 use std::panic::AssertUnwindSafe;
 
@@ -10,8 +10,8 @@ use futures_util::FutureExt;
 use serde_json::{Map, Value};
 use tokio::net::TcpListener;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
 use tonic::{Request, Response, Status};
 
 use crate::declare::Handler;
@@ -29,9 +29,9 @@ impl ToolService {
         let keys = Some(std::mem::take(&mut self.keys)).filter(|keys| !keys.is_empty()).map(Keys::new).transpose();
         let keys = keys.map_err(|fault| SetupError(format!("the key: {fault}")))?;
         let address = listener.local_addr().map_err(|error| SetupError(error.to_string()))?;
-        if keys.is_none() && !address.ip().is_loopback() {
+        if keys.is_none() && self.client_authority.is_none() && !address.ip().is_loopback() {
             return Err(SetupError(format!(
-                "a tool service believes its caller, so it needs a key to listen on {address}"
+                "a tool service believes its caller, so it needs a key or mutual TLS to listen on {address}"
             )));
         }
         let authenticate = move |request: Request<()>| {
@@ -41,14 +41,34 @@ impl ToolService {
                 false => Err(Status::unauthenticated("The tool service's key is wrong or missing.")),
             }
         };
+        let mut server = self.server()?;
         let tools = ToolServiceServer::new(Served(self)).max_decoding_message_size(MAX_REQUEST_BYTES);
         let (_, health) = tonic_health::server::health_reporter();
-        Server::builder()
+        let reflection = tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(wire::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
+        server
             .add_service(health)
+            .add_service(reflection.build_v1().map_err(|error| SetupError(error.to_string()))?)
             .add_service(TracedServer(InterceptedService::new(tools, authenticate)))
             .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), stop)
             .await
             .map_err(|error| SetupError(error.to_string()))
+    }
+
+    fn server(&self) -> Result<Server, SetupError> {
+        let tls = self
+            .tls
+            .as_ref()
+            .map(|(certificate, key)| ServerTlsConfig::new().identity(Identity::from_pem(certificate, key)));
+        let tls = match (tls, &self.client_authority) {
+            (None, None) => return Ok(Server::builder()),
+            (None, Some(_)) => return Err(SetupError("client_authority needs tls".to_owned())),
+            (Some(tls), None) => tls,
+            (Some(tls), Some(authority)) => tls.client_ca_root(Certificate::from_pem(authority)),
+        };
+        let cause = |error: tonic::transport::Error| std::error::Error::source(&error).unwrap_or(&error).to_string();
+        Server::builder().tls_config(tls).map_err(|error| SetupError(format!("TLS: {}", cause(error))))
     }
 }
 

@@ -16,17 +16,12 @@ import (
 
 	toolv1 "example.com/shop-tools/gen/cortex/tool/v1"
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
-	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/sdk/resource"
-	"go.opentelemetry.io/otel/sdk/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 )
 
@@ -39,8 +34,12 @@ func (service *Service) Serve(name string) error {
 	if err != nil {
 		return err
 	}
-	if key == "" && !address.IP.IsLoopback() {
-		return fmt.Errorf("a tool service believes its caller, so it needs a key to listen on %s", address)
+	if key == "" && os.Getenv("TOOLS_CLIENT_CA") == "" && !address.IP.IsLoopback() {
+		return fmt.Errorf("a tool service believes its caller, so it needs a key or mutual TLS to listen on %s", address)
+	}
+	transport, err := transportSecurity()
+	if err != nil {
+		return err
 	}
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
@@ -53,12 +52,14 @@ func (service *Service) Serve(name string) error {
 		return err
 	}
 	server := grpc.NewServer(
+		grpc.Creds(transport),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.StatsHandler(otelgrpc.NewServerHandler()),
 		grpc.ChainUnaryInterceptor(requireKey(key), hideFailures),
 	)
 	toolv1.RegisterToolServiceServer(server, rpc{Service: service})
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
+	reflection.Register(server)
 	context.AfterFunc(stopping, server.GracefulStop)
 	log.Printf("the tool service listens on %s", listener.Addr())
 	return errors.Join(server.Serve(listener), traces.Shutdown(context.Background()))
@@ -90,23 +91,4 @@ func hideFailures(ctx context.Context, request any, info *grpc.UnaryServerInfo, 
 		}
 	}()
 	return next(ctx, request)
-}
-
-// startTracing continues the gateway's traces, and exports them if the OTEL_* variables name a collector.
-func startTracing(ctx context.Context, name string) (*trace.TracerProvider, error) {
-	identity, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", name)), resource.WithFromEnv())
-	if err != nil {
-		return nil, err
-	}
-	provider := trace.NewTracerProvider(trace.WithResource(identity))
-	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")+os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != "" {
-		exporter, err := otlptracehttp.New(ctx)
-		if err != nil {
-			return nil, err
-		}
-		provider.RegisterSpanProcessor(trace.NewBatchSpanProcessor(exporter))
-	}
-	otel.SetTracerProvider(provider)
-	otel.SetTextMapPropagator(propagation.TraceContext{})
-	return provider, nil
 }

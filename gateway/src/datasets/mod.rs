@@ -14,15 +14,14 @@ use axum::extract::{Path, State};
 use axum::response::Response;
 use axum::routing::{get, post};
 use cortex_host_config::Keys;
-use cortex_host_proto::query::v1 as wire;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, StatusCode};
 
 pub use self::envelope::DatasetCall;
 use crate::body;
 use crate::identity::Identity;
+use crate::observe::record_id;
 use crate::refusal::{Refusal, json_response};
-use crate::router::record_id;
 use crate::workers::Workers;
 
 pub(crate) struct Datasets {
@@ -47,8 +46,7 @@ pub(crate) fn routes(datasets: Datasets) -> Router {
 
 async fn manifest(State(datasets): State<Arc<Datasets>>, headers: HeaderMap) -> Result<Response, Refusal> {
     datasets.key.check(&headers)?;
-    let listed = datasets.workers.client().list_datasets(wire::ListDatasetsRequest {}).await?;
-    Ok(json_response(envelope::manifest(listed.into_inner())))
+    Ok(json_response(envelope::manifest(datasets.workers.list_datasets().await?)))
 }
 
 async fn query(
@@ -64,8 +62,11 @@ async fn query(
     let call = DatasetCall::parse(&body)?;
     record_id("cortex.thread_id", call.context("threadId"));
     record_id("cortex.request_id", call.context("requestId"));
-    let outcome = datasets.workers.client().run_query(call.request(&name, claims)?).await;
-    Ok(json_response(call.answer(outcome.map(tonic::Response::into_inner))?))
+    record_id("cortex.dataset", Some(&name));
+    let outcome = datasets.workers.run_query(call.request(&name, claims)?).await;
+    tracing::Span::current()
+        .record("cortex.row_count", outcome.as_ref().ok().map(|answer| i64::from(answer.row_count)));
+    Ok(json_response(call.answer(outcome)?))
 }
 
 impl DatasetKey {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use cortex_host_config::{Document, Problems};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::jwks::KeySet;
 use super::{IdentitySettings, place};
@@ -88,7 +88,8 @@ impl Verifier {
         }
     }
 
-    pub(super) async fn verify(&self, token: &[u8]) -> Result<Value, Refusal> {
+    /// Gives the payload as it was signed.
+    pub(super) async fn verify(&self, token: &[u8]) -> Result<String, Refusal> {
         match &self.0 {
             KeySource::Fixed(keys) => verify_with(keys.iter(), token),
             KeySource::Published(keys) => {
@@ -130,10 +131,13 @@ fn public_key(file: &str, pem: &str) -> Result<DecodingKey, String> {
     key.map_err(|_| format!("{file} is not an RSA, EC or Ed25519 public key in PEM"))
 }
 
-fn verify_with<'k>(keys: impl Iterator<Item = &'k Key>, token: &[u8]) -> Result<Value, Refusal> {
+fn verify_with<'k>(keys: impl Iterator<Item = &'k Key>, token: &[u8]) -> Result<String, Refusal> {
     for key in keys {
-        let error = match jsonwebtoken::decode::<serde_json::Map<_, _>>(token, &key.key, &key.validation) {
-            Ok(verified) => return Ok(verified.claims.into()),
+        let error = match jsonwebtoken::decode::<Box<RawValue>>(token, &key.key, &key.validation) {
+            Ok(verified) if verified.claims.get().starts_with('{') => {
+                return Ok(Box::<str>::from(verified.claims).into());
+            }
+            Ok(_) => return Err(malformed()),
             Err(error) => error,
         };
         // The claims are checked after the signature, so these faults mean that this was the right key.

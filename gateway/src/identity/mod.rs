@@ -122,7 +122,7 @@ impl Identity {
             _ => token,
         };
         match &self.resolver {
-            Resolver::Jwt(verifier) => Ok(verifier.verify(token.as_bytes()).await?.to_string()),
+            Resolver::Jwt(verifier) => verifier.verify(token.as_bytes()).await,
             Resolver::ToolService(tools) => tools.resolve_user(token, dataset).await,
             Resolver::UnverifiedSubject => {
                 let payload: Value =

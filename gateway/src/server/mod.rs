@@ -19,8 +19,8 @@ use http::{HeaderMap, StatusCode};
 use crate::body;
 use crate::identity::{self, Identity};
 use crate::json::Json;
+use crate::observe::record_id;
 use crate::refusal::{Refusal, json_response};
-use crate::router::record_id;
 use crate::tools::ToolServices;
 
 pub(crate) struct Server {

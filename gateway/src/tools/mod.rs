@@ -52,7 +52,7 @@ impl ToolServices {
         for (index, settings) in
             document.section::<Vec<ServiceSettings>>("tool_services", problems).into_iter().enumerate()
         {
-            match Service::new(settings) {
+            match Service::new(settings, document) {
                 Ok(service) => services.push((service, tokio::sync::Mutex::new(None))),
                 Err((key, cause)) => problems.add(place(index).key(key), cause),
             }

@@ -3,7 +3,7 @@
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
-use cortex_host_config::{Interval, Keys};
+use cortex_host_config::{Document, Interval, Keys};
 use cortex_host_proto::tool::v1::tool_service_client::ToolServiceClient;
 use cortex_host_proto::tool::v1::{DescribeRequest, DescribeResponse};
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use tonic::transport::Endpoint;
 use tonic::{Code, Request, Response, Status};
 
-use crate::transport::{self, Transport};
+use crate::transport::{self, ClientTls, Target, Transport};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -26,6 +26,7 @@ pub(super) struct ServiceSettings {
     endpoint: Option<String>,
     key: Option<Keys>,
     timeout: Option<Interval>,
+    tls: Option<ClientTls>,
 }
 
 pub(crate) struct Service {
@@ -37,9 +38,11 @@ pub(crate) struct Service {
 
 impl Service {
     /// Fails with the key at fault and why.
-    pub(super) fn new(settings: ServiceSettings) -> Result<Self, (&'static str, String)> {
+    pub(super) fn new(settings: ServiceSettings, document: &Document) -> Result<Self, (&'static str, String)> {
         let address = settings.endpoint.ok_or(("endpoint", "this key is required".to_owned()))?;
-        let endpoint = transport::endpoint(&address).map_err(|cause| ("endpoint", cause))?;
+        let target = Target::new(&address, settings.tls.as_ref(), document);
+        let target = target.map_err(|(key, cause)| (key.unwrap_or("endpoint"), cause))?;
+        let endpoint = target.endpoint().map_err(|cause| ("tls", cause))?;
         let timeout = settings.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
         if !(Duration::from_millis(1)..=MAX_TIMEOUT).contains(&timeout) {
             return Err(("timeout", "it must be from 1ms to 24h".to_owned()));
@@ -83,7 +86,13 @@ impl Service {
 }
 
 fn connect(endpoint: &Endpoint, keys: Option<&Keys>) -> Client {
-    Client::new(transport::over_network(endpoint.connect_lazy(), keys)).max_decoding_message_size(MAX_ANSWER_BYTES)
+    let uri = endpoint.uri();
+    let server = (
+        uri.host().unwrap_or_default(),
+        uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 }),
+    );
+    Client::new(transport::over_network(endpoint.connect_lazy(), server, keys))
+        .max_decoding_message_size(MAX_ANSWER_BYTES)
 }
 
 async fn describe(mut client: Client) -> Result<DescribeResponse, Status> {

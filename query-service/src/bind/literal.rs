@@ -113,7 +113,9 @@ pub(super) fn fit(value: Value, ty: Type, column: Option<&Column>, zone: Zone) -
             }
             (None, None) => value,
         },
-        (Value::Text(text), _) if column.is_some_and(|column| column.storage == Storage::Uuid) => {
+        (Value::Text(text), _)
+            if column.is_some_and(|column| matches!(column.storage, Storage::Uuid | Storage::PackedUuid)) =>
+        {
             let not_one =
                 |_| Failure::invalid(format!("{} is not a UUID. For a part of one, use contains.", quoted(&text)));
             Value::Text(text.parse::<uuid::Uuid>().map_err(not_one)?.to_string())

@@ -23,7 +23,7 @@ pub(crate) use self::operands::Meets;
 use self::session::SessionSettings;
 pub(crate) use self::template::{ClaimUse, Piece, Template};
 use crate::claims::{ClaimId, Claims, DeclaredClaims, Requirement};
-use crate::schema::{Storage, TableName};
+use crate::schema::{Guard, Storage, TableName};
 use crate::sql::Policies;
 use crate::value::Type;
 
@@ -64,7 +64,7 @@ pub(crate) struct Rows {
 /// What `rls = true` relies on.
 #[derive(Clone, Debug)]
 struct Reliance {
-    guards: Vec<TableName>,
+    guards: Vec<Guard>,
     /// Those in the settings.
     claims: Vec<ClaimId>,
 }

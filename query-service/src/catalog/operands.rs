@@ -1,6 +1,8 @@
 //! Finds what a claim is compared with in the operator's SQL. SQLite and MySQL convert text that meets a number, so the
 //! users "7", "007" and "7x" could be one unless the claim is written to suit.
 
+use std::ops::Range;
+
 use super::tokens::{Token, Tokens};
 use crate::schema::{Affinity, Schema, Storage, Table};
 
@@ -15,6 +17,7 @@ const TEXT_FUNCTIONS: &[&str] = &[
     "concat_ws",
     "hex",
     "json_unquote",
+    "json_value",
     "lcase",
     "left",
     "lower",
@@ -37,6 +40,8 @@ const TEXT_FUNCTIONS: &[&str] = &[
 pub(crate) enum Meets {
     Number,
     Text,
+    Json,
+    PackedUuid,
     /// A date, a UUID or another claim, or it is not compared at all.
     Other,
     Unknown,
@@ -49,21 +54,29 @@ pub(super) struct Operands<'a> {
 }
 
 impl Operands<'_> {
-    pub(super) fn compared_with(&self, claim: usize) -> Meets {
+    /// Also says whether the comparison is one of order.
+    pub(super) fn compared_with(&self, claim: usize) -> (Meets, bool) {
         let tokens = self.tokens;
         let (mut before, mut after) = (claim.wrapping_sub(1), claim + 1);
-        while tokens.is(before, &["("]) && tokens.is(after, &[")"]) && !self.is_call(before.wrapping_sub(1)) {
-            (before, after) = (before.wrapping_sub(1), after + 1);
+        loop {
+            let open = if tokens.is(before, &["select"]) { before.wrapping_sub(1) } else { before };
+            if !tokens.is(open, &["("]) || !tokens.is(after, &[")"]) || self.is_call(open.wrapping_sub(1)) {
+                break;
+            }
+            (before, after) = (open.wrapping_sub(1), after + 1);
         }
         let is_operand = |at: &usize| !tokens.is(*at, COMPARISONS);
-        let list =
-            (after + 1..after + 3).find(|open| tokens.is(*open, &["("]) && tokens.membership(*open) == Some(after));
+        let orders = |operator: Range<usize>| operator.filter(|at| tokens.is(*at, &["<", ">"])).count() == 1;
         if tokens.is(before, COMPARISONS) {
-            (0..before).rev().find(is_operand).map_or(Meets::Other, |end| self.ending_before(end + 1))
+            let start = (0..before).rev().find(is_operand).map_or(0, |end| end + 1);
+            (self.ending_before(start), orders(start..before + 1))
         } else if tokens.is(after, COMPARISONS) && !tokens.is(after + 1, &["null", "not"]) {
-            (after..).find(is_operand).map_or(Meets::Other, |start| self.starting_at(start))
+            let end = (after..).find(is_operand).unwrap_or(after);
+            (self.starting_at(end), orders(after..end))
         } else {
-            list.map_or(Meets::Other, |open| self.inside(open))
+            let list =
+                (after + 1..after + 3).find(|open| tokens.is(*open, &["("]) && tokens.membership(*open) == Some(after));
+            (list.map_or(Meets::Other, |open| self.inside(open)), false)
         }
     }
 
@@ -72,6 +85,9 @@ impl Operands<'_> {
         if self.tokens.is(start, &[")"]) {
             let Some(open) = self.tokens.open_at(start).pop() else { return Meets::Unknown };
             start = if self.is_call(open.wrapping_sub(1)) { open - 1 } else { open };
+        }
+        if self.tokens.is(start.wrapping_sub(1), &[">"]) && self.tokens.is(start.wrapping_sub(2), &["-"]) {
+            return Meets::Json;
         }
         while self.tokens.is(start.wrapping_sub(1), &["."]) {
             start = start.wrapping_sub(2);
@@ -93,14 +109,21 @@ impl Operands<'_> {
             at += 2;
         }
         match tokens.is(at + 1, &["("]) {
+            true if tokens.is(at, &["json_extract"]) => Meets::Json,
             true if tokens.is(at, TEXT_FUNCTIONS) => Meets::Text,
-            true if tokens.is(at, &["coalesce", "ifnull"]) => self.inside(at + 1),
+            true if tokens.is(at, &["coalesce", "ifnull", "any", "some", "all"]) => self.inside(at + 1),
             true if tokens.is(at, &["cast"]) && self.parts(at + 1, "as").any(|ty| tokens.is(ty, &["char"])) => {
                 Meets::Text
             }
             true => Meets::Unknown,
-            // A path into JSON: `->` or `->>`.
-            false if tokens.is(at + 1, &["-"]) && tokens.is(at + 2, &[">"]) => Meets::Text,
+            // A path into JSON: `->>` unquotes what it finds, and `->` does not.
+            false if tokens.is(at + 1, &["-"]) && tokens.is(at + 2, &[">"]) => {
+                if tokens.is(at + 3, &[">"]) {
+                    Meets::Text
+                } else {
+                    Meets::Json
+                }
+            }
             false => self.column(at),
         }
     }
@@ -165,6 +188,7 @@ fn kind(storage: &Storage) -> Meets {
     match storage {
         Integer | Unsigned | Year | Decimal | Single | Double | Loose(Affinity::Numeric, _) => Meets::Number,
         Encoded(_) | Labelled(..) | Bytes | Loose(Affinity::Text, _) => Meets::Text,
+        PackedUuid => Meets::PackedUuid,
         _ => Meets::Other,
     }
 }

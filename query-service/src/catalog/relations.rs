@@ -128,8 +128,8 @@ fn key_pair(from: &Draft<'_>, to: &Draft<'_>, settings: &RelationSettings) -> Re
         (Storage::Other, _) => true,
         (Storage::Loose(..), _) | (_, Storage::Loose(..)) => local.ty.is_date(),
         (
-            Storage::Integer | Storage::Unsigned | Storage::Decimal,
-            Storage::Integer | Storage::Unsigned | Storage::Decimal,
+            Storage::Integer | Storage::Unsigned | Storage::Decimal | Storage::BoundedDecimal,
+            Storage::Integer | Storage::Unsigned | Storage::Decimal | Storage::BoundedDecimal,
         ) => false,
         (local, remote) => local != remote,
     };

@@ -121,11 +121,16 @@ impl Parser<'_> {
         let operands = Operands { tokens: self.tokens, schema: self.context.schema, table: self.table };
         let meets = match list.filter(|_| is_entry) {
             Some(membership) => operands.ending_before(membership),
-            None => operands.compared_with(at),
+            None => match operands.compared_with(at) {
+                // As text, 10 would be less than 7.
+                (_, true) if claim.ty == ClaimType::Integer => Meets::Other,
+                (meets, _) => meets,
+            },
         };
-        if meets == Meets::Unknown && claim.ty == ClaimType::String && self.context.syntax.text_becomes_number {
+        let is_text = matches!(claim.ty, ClaimType::String | ClaimType::Uuid);
+        if meets == Meets::Unknown && is_text && self.context.syntax.text_becomes_number {
             return Err(format!(
-                "{name} is a string, which this database would take for a number if the other side were one, and 'abc' \
+                "{name} is text, which this database would take for a number if the other side were one, and 'abc' \
                  equals 0; compare it with a column, or write CAST({{{{{name}}}}} AS CHAR) if the other side is text"
             ));
         }

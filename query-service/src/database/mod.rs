@@ -78,6 +78,21 @@ pub(crate) enum RunError {
     Other(String),
 }
 
+impl RunError {
+    /// For telemetry, which must not have the text.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::TooLarge => "too_large",
+            Self::Overflow => "overflow",
+            Self::BadData(_) => "bad_data",
+            Self::TooComplex(_) => "too_complex",
+            Self::Unreachable(_) => "unreachable",
+            Self::Other(_) => "_OTHER",
+        }
+    }
+}
+
 impl From<TooLarge> for RunError {
     fn from(_: TooLarge) -> Self {
         Self::TooLarge
@@ -173,7 +188,7 @@ fn unreadable(cause: impl std::fmt::Display) -> String {
 /// Sorts an error that did not come from the database itself.
 fn driver_error(error: sqlx::Error) -> RunError {
     match error {
-        sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::WorkerCrashed => {
+        sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::WorkerCrashed => {
             RunError::Unreachable(error.to_string())
         }
         _ => RunError::Other(error.to_string()),

@@ -8,6 +8,7 @@
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
+use cortex_host_telemetry::{Held, Level};
 use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -24,6 +25,11 @@ const INTERRUPT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Firewalls silently drop connections that have been idle for a few minutes.
 const MAX_IDLE: Duration = Duration::from_secs(180);
+
+static CONNECTIONS: Level = Level::named("db.client.connection.count");
+static LIMIT: Level = Level::named("db.client.connection.limit");
+const IDLE: &[(&str, &str)] = &[("db.client.connection.state", "idle")];
+const USED: &[(&str, &str)] = &[("db.client.connection.state", "used")];
 
 pub(super) trait Driver: Send + Sync + 'static {
     type Connection: Send;
@@ -57,17 +63,21 @@ pub(super) enum Interruption {
 
 pub(super) struct Pool<D: Driver>(managed::Pool<Connector<D>>);
 
-struct Connector<D>(D);
+struct Connector<D> {
+    driver: D,
+    _limit: Held,
+}
 
 type Reply = oneshot::Sender<Result<Answer, RunError>>;
 
 impl<D: Driver> managed::Manager for Connector<D> {
-    type Type = (D::Connection, D::Handle);
+    type Type = ((D::Connection, D::Handle), Held);
     type Error = RunError;
 
     async fn create(&self) -> Result<Self::Type, RunError> {
-        match timeout(CONNECT_TIMEOUT, self.0.connect()).await {
-            Ok(connected) => connected.map_err(|error| RunError::Unreachable(error.to_string())),
+        match timeout(CONNECT_TIMEOUT, self.driver.connect()).await {
+            Ok(Ok(connected)) => Ok((connected, CONNECTIONS.hold(1, IDLE))),
+            Ok(Err(error)) => Err(RunError::Unreachable(error.to_string())),
             Err(_) => Err(RunError::Unreachable("connecting timed out".to_owned())),
         }
     }
@@ -80,12 +90,14 @@ impl<D: Driver> managed::Manager for Connector<D> {
 impl<D: Driver> Pool<D> {
     pub(super) fn new(driver: D, size: usize) -> Result<Self, String> {
         // The connection used last has the most statements prepared.
-        let builder = managed::Pool::builder(Connector(driver)).max_size(size).queue_mode(QueueMode::Lifo);
+        let builder = managed::Pool::builder(Connector { driver, _limit: LIMIT.hold(size as i64, &[]) })
+            .max_size(size)
+            .queue_mode(QueueMode::Lifo);
         builder.build().map(Self).map_err(|error| error.to_string())
     }
 
     pub(super) fn driver(&self) -> &D {
-        &self.0.manager().0
+        &self.0.manager().driver
     }
 
     pub(super) fn is_fully_busy(&self) -> bool {
@@ -112,7 +124,7 @@ async fn supervise<D: Driver>(
     deadline: Instant,
     mut reply: Reply,
 ) {
-    let driver = &pool.manager().0;
+    let driver = &pool.manager().driver;
     let mut may_retry = true;
     let outcome = loop {
         let mut lease = match unless_abandoned(pin!(pool.get()), deadline, &mut reply).await {
@@ -122,7 +134,8 @@ async fn supervise<D: Driver>(
             None => break Err(RunError::Timeout),
         };
         let was_idle = Object::metrics(&lease).recycle_count > 0;
-        let (connection, handle) = &mut *lease;
+        let _in_use = [CONNECTIONS.hold(1, USED), CONNECTIONS.hold(-1, IDLE)];
+        let (connection, handle) = &mut lease.0;
         let mut fetch = Box::pin(driver.fetch(connection, handle, &statement, &mut answer));
         let Some(fetched) = unless_abandoned(fetch.as_mut(), deadline, &mut reply).await else {
             let _ = reply.send(Err(RunError::Timeout));

@@ -1,5 +1,7 @@
 //! Guesses who sees each table's rows, from the names of its columns and from its keys.
 
+use std::hash::Hash;
+
 use cortex_host_config::Problems;
 use heck::ToSnakeCase;
 use indexmap::IndexMap;
@@ -7,7 +9,7 @@ use indexmap::IndexMap;
 use super::exposure::Candidate;
 use crate::catalog::{Catalog, RelationKind};
 use crate::claims::DeclaredClaims;
-use crate::schema::{Schema, Storage, TableColumn};
+use crate::schema::{Schema, Storage, Table, TableColumn};
 use crate::settings::DatasetSettings;
 use crate::sql::Dialect;
 use crate::value::Type;
@@ -16,6 +18,9 @@ use crate::value::Type;
 const TENANTS: [&[&str]; 5] =
     [&["tenant"], &["organization", "organisation", "org"], &["workspace"], &["company"], &["account"]];
 const OWNERS: &[&str] = &["owner", "user"];
+
+/// A table that an owner column refers to has one of these in its name, or else a team or the like is the owner.
+const PEOPLE: &[&str] = &["user", "account", "person", "people", "profile", "member", "employee", "customer", "owner"];
 
 /// Any other of those words, with no ending, is more likely a name than a key.
 const KEYS_AS_THEY_STAND: &[&str] = &["tenant", "org", "owner"];
@@ -44,6 +49,8 @@ struct Holder {
     words: &'static [&'static str],
     claim: String,
     ty: &'static str,
+    /// The table that most such columns refer to. One that refers to another holds other keys.
+    table: Option<usize>,
 }
 
 pub(super) fn all_public(candidates: &[Candidate<'_>]) -> Access {
@@ -51,8 +58,10 @@ pub(super) fn all_public(candidates: &[Candidate<'_>]) -> Access {
 }
 
 pub(super) fn propose(candidates: &[Candidate<'_>], schema: &Schema, dialect: &dyn Dialect) -> Access {
-    let tenant = TENANTS.iter().find_map(|words| Holder::find(words, candidates));
-    let owner = Holder::find(OWNERS, candidates).map(|owner| Holder { claim: "sub".to_owned(), ..owner });
+    let tenant = TENANTS.iter().find_map(|words| Holder::find(words, candidates, |_| true));
+    let holds_people =
+        |table: usize| PEOPLE.iter().any(|word| schema.tables[table].name.name.to_lowercase().contains(word));
+    let owner = Holder::find(OWNERS, candidates, holds_people).map(|owner| Holder { claim: "sub".to_owned(), ..owner });
     let holders: Vec<_> = tenant.into_iter().chain(owner).collect();
     let mut access = Access::default();
     for candidate in candidates {
@@ -116,30 +125,53 @@ impl Access {
 }
 
 impl Holder {
-    /// It takes its name and its type from the commonest such column.
-    fn find(words: &'static [&'static str], candidates: &[Candidate<'_>]) -> Option<Self> {
-        let mut counts = IndexMap::<_, usize>::new();
-        for column in candidates.iter().flat_map(|candidate| &candidate.table.columns) {
-            if let Some(ty) = claim_type(column).filter(|_| words.iter().any(|word| is_key_for(column, word))) {
-                *counts.entry((column.name.to_snake_case(), ty)).or_default() += 1;
-            }
-        }
-        let ((claim, ty), _) = counts.into_iter().rev().max_by_key(|(_, count)| *count)?;
-        Some(Self { words, claim, ty })
+    /// It takes its name and its type from the commonest such column, of those that refer to no table or one that fits.
+    fn find(
+        words: &'static [&'static str],
+        candidates: &[Candidate<'_>],
+        fits: impl Fn(usize) -> bool,
+    ) -> Option<Self> {
+        let keys = || {
+            let all = candidates.iter().flat_map(|candidate| keys_for(words, candidate.table));
+            all.filter(|(_, referred)| referred.is_none_or(|(table, _)| fits(table)))
+        };
+        let (claim, ty) =
+            commonest(keys().filter_map(|(column, _)| Some((column.name.to_snake_case(), claim_type(column)?))))?;
+        Some(Self { words, claim, ty, table: commonest(keys().filter_map(|(_, referred)| Some(referred?.0))) })
     }
 
     /// The table's own column for the holder, or else the key that other tables' columns refer to.
     fn key_of<'s>(&self, candidate: &Candidate<'s>, all: &[Candidate<'s>]) -> Option<&'s TableColumn> {
-        let columns = &candidate.table.columns;
-        let own = self.words.iter().flat_map(|word| columns.iter().filter(|column| is_key_for(column, word)));
-        let referred = all.iter().flat_map(|other| {
-            let keys = other.table.foreign_keys.iter().filter(|key| key.target == candidate.position);
-            let holds = |from: usize| self.words.iter().any(|word| is_key_for(&other.table.columns[from], word));
-            let keys = keys.filter(move |key| matches!(key.pairs[..], [(from, _)] if holds(from)));
-            keys.map(|key| &columns[key.pairs[0].1])
-        });
-        own.chain(referred).find(|column| claim_type(column) == Some(self.ty))
+        let own = keys_for(self.words, candidate.table)
+            .filter(|(_, referred)| referred.is_none_or(|(table, _)| Some(table) == self.table));
+        let referring = all
+            .iter()
+            .filter(|_| self.table == Some(candidate.position))
+            .flat_map(|other| keys_for(self.words, other.table));
+        let referred = referring.filter_map(|(_, referred)| referred.filter(|(table, _)| *table == candidate.position));
+        let referred = referred.map(|(_, column)| &candidate.table.columns[column]);
+        own.map(|(column, _)| column).chain(referred).find(|column| claim_type(column) == Some(self.ty))
     }
+}
+
+/// The columns that are named for one of the words, each with the table and the column that it alone refers to.
+fn keys_for<'t>(
+    words: &'static [&'static str],
+    table: &'t Table,
+) -> impl Iterator<Item = (&'t TableColumn, Option<(usize, usize)>)> {
+    let named =
+        words.iter().flat_map(|word| table.columns.iter().enumerate().filter(|(_, column)| is_key_for(column, word)));
+    named.map(|(position, column)| {
+        let key = table.foreign_keys.iter().find(|key| matches!(key.pairs[..], [(from, _)] if from == position));
+        (column, key.map(|key| (key.target, key.pairs[0].1)))
+    })
+}
+
+/// The first, of those that are equally common.
+fn commonest<T: Hash + Eq>(all: impl Iterator<Item = T>) -> Option<T> {
+    let mut counts = IndexMap::<T, usize>::new();
+    all.for_each(|one| *counts.entry(one).or_default() += 1);
+    counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(one, _)| one)
 }
 
 fn is_key_for(column: &TableColumn, word: &str) -> bool {
@@ -151,10 +183,11 @@ fn is_key_for(column: &TableColumn, word: &str) -> bool {
 
 fn claim_type(column: &TableColumn) -> Option<&'static str> {
     use Storage::*;
-    match (&column.storage, column.ty.as_ref().ok().filter(|_| column.granted)?) {
-        (_, Type::Integer | Type::WideInteger) => Some("integer"),
-        (Uuid, _) => Some("uuid"),
-        (Text | PaddedText | CaselessText(_) | Encoded(_) | Loose(..), Type::Text) => Some("string"),
+    match (&column.storage, &column.ty) {
+        _ if !column.granted => None,
+        (_, Ok(Type::Integer | Type::WideInteger)) => Some("integer"),
+        (Uuid | PackedUuid, _) => Some("uuid"),
+        (Text | PaddedText | CaselessText(_) | Encoded(_) | Loose(..), Ok(Type::Text)) => Some("string"),
         _ => None,
     }
 }

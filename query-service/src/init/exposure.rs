@@ -6,14 +6,16 @@ use heck::{ToLowerCamelCase, ToSnakeCase};
 
 use crate::catalog::MAX_COLUMNS;
 use crate::names::{MAX_NAME, is_name};
-use crate::schema::{Schema, Table, TableColumn};
-use crate::settings::{ColumnSettings, DatasetSettings};
+use crate::schema::{Schema, Storage, Table, TableColumn};
+use crate::settings::{ColumnSettings, DatasetSettings, DeclaredType};
 use crate::value::Type;
 
 /// Each is a word of a column's name, or two words in a row.
 const SECRET_WORDS: &[&str] = &[
     "accesskey",
+    "activationkey",
     "apikey",
+    "authkey",
     "backupcode",
     "cardnumber",
     "credential",
@@ -27,6 +29,7 @@ const SECRET_WORDS: &[&str] = &[
     "hashed",
     "jwt",
     "otp",
+    "pass",
     "passcode",
     "passphrase",
     "passwd",
@@ -50,6 +53,9 @@ const SECRET_WORDS: &[&str] = &[
 
 /// These count inside a word too, as in `passwordhash`.
 const SECRET_PARTS: &[&str] = &["password", "token", "secret"];
+
+/// In a table that is named for secrets or for sessions, these columns hold them.
+const SECRET_CONTENTS: &[&str] = &["code", "data", "id", "key", "payload", "sess", "session_id", "sid", "value"];
 
 /// A table as a dataset that has no rule yet.
 pub(super) struct Candidate<'s> {
@@ -90,9 +96,14 @@ pub(super) fn candidates(schema: &Schema) -> Vec<Candidate<'_>> {
 
 fn expose(position: usize, table: &Table) -> Candidate<'_> {
     let (mut secrets, mut others_left_out, mut shown) = (Vec::new(), Vec::new(), Vec::new());
+    let holds_secrets =
+        looks_secret(&table.name.name, Type::Text) || table.name.name.to_lowercase().contains("session");
     for column in table.columns.iter().filter(|column| column.granted) {
-        match column.ty {
-            Ok(ty) if looks_secret(&column.name, ty) => secrets.push(column.name.as_str()),
+        let is_their_secret = holds_secrets && SECRET_CONTENTS.contains(&column.name.to_snake_case().as_str());
+        match if column.storage == Storage::PackedUuid { Ok(Type::Text) } else { column.ty.clone() } {
+            Ok(ty) if looks_secret(&column.name, ty) || (is_their_secret && ty == Type::Text) => {
+                secrets.push(column.name.as_str())
+            }
             Ok(_) if shown.len() < MAX_COLUMNS => shown.push(column),
             _ => others_left_out.push(column.name.as_str()),
         }
@@ -108,15 +119,15 @@ fn expose(position: usize, table: &Table) -> Candidate<'_> {
         let rivals = table.columns.iter().filter(|other| is_rival(other)).count();
         let is_first_of_shown = shown.iter().filter(|other| is_rival(other)).count() == rivals
             && !shown[..index].iter().any(|other| is_rival(other));
-        only.push(if is_name(&name) && is_first_of_shown {
-            name
-        } else {
-            let name = names.take(&column.name, "column");
-            settings
-                .columns
-                .insert(name.clone(), ColumnSettings { column: Some(column.name.clone()), ..Default::default() });
-            name
-        });
+        let is_renamed = !is_name(&name) || !is_first_of_shown;
+        let name = if is_renamed { names.take(&column.name, "column") } else { name };
+        let ty = column.ty.is_err().then_some(DeclaredType::String);
+        if is_renamed || ty.is_some() {
+            let configured =
+                ColumnSettings { column: is_renamed.then(|| column.name.clone()), ty, ..Default::default() };
+            settings.columns.insert(name.clone(), configured);
+        }
+        only.push(name);
     }
     settings.only = Some(only);
     Candidate { name: String::new(), position, table, settings, secrets, others_left_out }

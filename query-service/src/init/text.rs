@@ -85,6 +85,7 @@ fn dataset(candidate: &Candidate<'_>, rule: &Rule) -> String {
     lines.push(list("only", settings.only.iter().flatten()));
     for (name, column) in &settings.columns {
         lines.extend(column.column.iter().map(|stored| format!("columns.{name}.column = {}", string(stored))));
+        lines.extend(column.ty.map(|_| format!("columns.{name}.type = \"string\"   # a UUID")));
     }
     for (why, columns) in
         [("as secrets", &candidate.secrets), ("for their types or number", &candidate.others_left_out)]

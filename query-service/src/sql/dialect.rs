@@ -108,6 +108,11 @@ pub(crate) trait Dialect: Send + Sync {
     /// Writes a further condition that lets an index narrow a range of dates, for an engine whose tests cannot.
     fn write_date_range(&self, _sql: &mut Writer<'_>, _range: &DateRange<'_>) {}
 
+    /// Whether the driver turns the stored value into its reading, which spares the database that work.
+    fn answers_as_stored(&self, _cell: Cell<'_>) -> bool {
+        false
+    }
+
     /// Whether to sort on the stored value, which an index can serve, instead of the reading.
     fn sorts_as_stored(&self, cell: Cell<'_>, descending: bool) -> bool;
 

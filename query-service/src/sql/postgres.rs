@@ -3,8 +3,9 @@
 use super::dialect::{Dialect, Syntax, like_pattern, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Identifier, Sql, With, Writer};
+use crate::calendar::Moment;
 use crate::catalog::Meets;
-use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
+use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test};
 use crate::schema::Storage;
 use crate::settings::ClaimType;
 use crate::value::{Type, Value};
@@ -118,15 +119,16 @@ impl Dialect for Postgres {
             (Address, Type::Text) => "abbrev(@0)",
             (_, Type::Text) => "@0::text",
 
+            (BoundedDecimal, Type::Decimal) => "nullif(@0, 'NaN')",
             (Decimal, Type::Decimal) | (Double, Type::Float) => when!(finite!(), "@0"),
             // By way of text, 0.1 stays 0.1 instead of becoming 0.10000000149.
             (Single, Type::Float) => when!(finite!(), "@0::text::float8"),
             (Integer | Money, Type::Decimal) => "@0::numeric",
-            (Decimal | Single | Double, Type::Integer) => {
+            (Decimal | BoundedDecimal | Single | Double, Type::Integer) => {
                 when!(concat!(finite!(), " AND @0 = trunc(@0)"), "trunc(@0::text::numeric)")
             }
             (Boolean, Type::Integer) => "@0::int4",
-            (Integer | Decimal, Type::Boolean) => "(@0 <> 0)",
+            (Integer | Decimal | BoundedDecimal, Type::Boolean) => "(@0 <> 0)",
 
             (Date, Type::Date)
             | (Timestamp, Type::Instant | Type::LocalDateTime)
@@ -178,13 +180,20 @@ impl Dialect for Postgres {
         let all = |accepts: &dyn Fn(&Value) -> bool| test.values().iter().all(accepts);
         let is_equality = test.is_lookup() || matches!(test, Test::Null { .. });
         let readable = match (storage, cell.column.ty) {
+            (Storage::BoundedDecimal, Type::Decimal) => Some("@0 <> 'NaN'"),
             (Storage::Decimal, Type::Decimal) | (Storage::Double, Type::Float) => Some(finite!()),
             (Storage::Single, Type::Float) if all(&is_a_single) => Some(finite!()),
             (Storage::Date, Type::Date)
             | (Storage::Timestamp | Storage::TimestampWithZone, Type::Instant | Type::LocalDateTime) => {
-                Some(on_calendar!())
+                // A bound on the calendar already keeps out what lies beyond that end of it.
+                let is_bounded = all(&|value| value.moment().is_some_and(Moment::is_readable));
+                Some(match test {
+                    Test::Compare(Comparison::Greater | Comparison::AtLeast, _) if is_bounded => "@0 < '10000-01-01'",
+                    Test::Compare(Comparison::Less | Comparison::AtMost, _) if is_bounded => "@0 >= '0001-01-01'",
+                    _ => on_calendar!(),
+                })
             }
-            (Storage::Decimal, Type::Integer) if test.is_lookup() => None,
+            (Storage::Decimal | Storage::BoundedDecimal, Type::Integer) if test.is_lookup() => None,
             (Storage::Integer, Type::Decimal) if all(&|value| matches!(value, Value::Integer(_))) => None,
             (Storage::Uuid | Storage::PaddedText, Type::Text) => None,
             (Storage::CaselessText(named), Type::Text) if named.name.is_some() => None,
@@ -214,6 +223,17 @@ impl Dialect for Postgres {
             }
         }
         true
+    }
+
+    fn answers_as_stored(&self, cell: Cell<'_>) -> bool {
+        matches!(
+            (&cell.column.storage, cell.column.ty),
+            (Storage::Decimal | Storage::BoundedDecimal, Type::Decimal)
+                | (Storage::Double, Type::Float)
+                | (Storage::PaddedText, Type::Text)
+                | (Storage::Date, Type::Date)
+                | (Storage::Timestamp | Storage::TimestampWithZone, Type::Instant | Type::LocalDateTime)
+        )
     }
 
     /// An infinite date, though answered as null, keeps its place: putting it last would cost the index.

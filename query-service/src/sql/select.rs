@@ -15,7 +15,14 @@ pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect
     let answer = &plan.answer;
     // Left unnamed, a value could take a slot's name in PostgreSQL, and ORDER BY would then mean the value.
     let values = answer.row.iter().zip(1_usize..);
-    let values = values.map(|((_, expr), number)| With(move |sql| _ = sql.fill("@0 AS k@1", &[expr, &number])));
+    let values = values.map(|((_, expr), number)| {
+        With(move |sql| match &expr.node {
+            Node::Cell(cell) if sql.dialect.answers_as_stored(*cell) => {
+                _ = sql.fill("@0 AS k@1", &[&cell.slot, &number])
+            }
+            _ => _ = sql.fill("@0 AS k@1", &[expr, &number]),
+        })
+    });
     sql.put(if answer.row.is_empty() { "SELECT 1" } else { "SELECT " }).list(", ", values);
     from_where(&mut sql, plan, &plan.inner, &plan.filter);
     if !answer.order.is_empty() {

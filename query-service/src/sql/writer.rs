@@ -8,7 +8,7 @@ use super::Dialect;
 use crate::catalog::{ClaimUse, Piece, Template};
 use crate::claims::Claims;
 use crate::expr::Slot;
-use crate::schema::TableName;
+use crate::schema::{Guard, TableName};
 use crate::value::Value;
 
 /// Under the 16 MiB that MariaDB takes by default. Some forms repeat an argument, so nesting them multiplies the text.
@@ -25,8 +25,8 @@ pub(crate) struct Statement {
 #[derive(Debug)]
 pub(crate) struct Policies {
     pub(crate) settings: Vec<(String, String)>,
-    /// The tables and views that must still apply the policies, each once.
-    pub(crate) guards: Vec<TableName>,
+    /// The tables and views that must still be as they were, each once.
+    pub(crate) guards: Vec<Guard>,
 }
 
 impl Statement {

@@ -97,6 +97,15 @@ async fn main() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     if let Ok(key) = env::var("TOOLS_KEY") {
         service = service.key(key);
     }
+    let pem = |variable| env::var_os(variable).map(std::fs::read_to_string).transpose();
+    match (pem("TOOLS_TLS_CERT")?, pem("TOOLS_TLS_KEY")?) {
+        (Some(certificate), Some(key)) => service = service.tls(certificate, key),
+        (None, None) => {}
+        _ => return Err("TLS needs both TOOLS_TLS_CERT and TOOLS_TLS_KEY".into()),
+    }
+    if let Some(authority) = pem("TOOLS_CLIENT_CA")? {
+        service = service.client_authority(authority);
+    }
     let listener =
         tokio::net::TcpListener::bind(env::var("TOOLS_LISTEN").unwrap_or("127.0.0.1:50052".to_owned())).await?;
     tracing::info!("the tool service listens on {}", listener.local_addr()?);

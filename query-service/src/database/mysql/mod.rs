@@ -26,6 +26,10 @@ const SESSION: &str = "
         sql_select_limit = 18446744073709551615, div_precision_increment = 20, max_sort_length = 8192,
         sort_buffer_size = CAST(greatest(@@sort_buffer_size, 2097152) AS UNSIGNED)";
 
+/// Its cache of subqueries takes 'a' and 'A' for one key, and so shows one user another's rows. The conditions that it
+/// pushes into subqueries can lose rows.
+const MARIADB_FAULTS: &str = "optimizer_switch = 'subquery_cache=off,condition_pushdown_for_derived=off'";
+
 /// A connection's id alone could mean another session on another replica behind the same address.
 const IDENTIFY: &str = "SELECT connection_id(), concat_ws(' ', @@hostname, @@port, @@server_id)";
 
@@ -80,7 +84,10 @@ impl MySql {
             (sql::MySql::exact_collation_of(is_mariadb), settings.query_timeout.0 + SERVER_TIMEOUT_MARGIN);
         let session = match is_mariadb {
             true => {
-                format!("{SESSION}, NAMES utf8mb4 COLLATE {collation}, max_statement_time = {}", timeout.as_secs_f64())
+                format!(
+                    "{SESSION}, NAMES utf8mb4 COLLATE {collation}, {MARIADB_FAULTS}, max_statement_time = {}",
+                    timeout.as_secs_f64()
+                )
             }
             false => {
                 format!("{SESSION}, NAMES utf8mb4 COLLATE {collation}, max_execution_time = {}", timeout.as_millis())

@@ -162,6 +162,9 @@ fn classify(kind: &str, declared: &str, encoding: Option<Arc<Encoding>>) -> (Sto
         ("datetime" | "timestamp", _) => (Storage::Timestamp, Ok(Type::Instant)),
         ("uuid", _) => (Storage::Uuid, Ok(Type::Text)),
         ("time" | "inet4" | "inet6", _) => (Storage::Other, Ok(Type::Text)),
+        ("binary", _) if declared == "binary(16)" => {
+            (Storage::PackedUuid, Err("it is binary; type = \"string\" would read it as a UUID".to_owned()))
+        }
         _ if kind.ends_with("binary") || kind.ends_with("blob") => (Storage::Bytes, left_out("binary")),
         _ => (Storage::Bytes, Err(format!("it is of the type {kind}; a computed column can read it"))),
     }

@@ -6,22 +6,26 @@ use sqlx::{PgConnection, Row};
 
 use super::classify;
 use crate::database::RunError;
-use crate::schema::{RowSecurity, TableName};
+use crate::schema::{Guard, RowSecurity, TableName};
 use crate::sql::Policies;
 
-macro_rules! runs_as_invoker {
+// Whether a table's policies bind our role, or a view's options and the version of its definition.
+macro_rules! state {
     () => {
-        "EXISTS (SELECT FROM pg_options_to_table(c.reloptions)
-            WHERE CASE WHEN option_name = 'security_invoker' THEN option_value::bool END)"
+        "CASE WHEN c.relkind = 'v' THEN (c.reloptions, (SELECT xmin FROM pg_rewrite WHERE ev_class = c.oid AND ev_type = '1'))::text
+            ELSE row_security_active(c.oid)::text END"
     };
 }
 
 const RELATIONS: &str = concat!(
     "SELECT c.oid::int8 AS oid, n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS kind,
         c.relrowsecurity AS has_policies,
-        CASE WHEN c.relkind = 'v' THEN ",
-    runs_as_invoker!(),
-    " ELSE row_security_active(c.oid) END AS passes_them_on,
+        ",
+    state!(),
+    " AS state,
+        CASE WHEN c.relkind = 'v' THEN EXISTS (SELECT FROM pg_options_to_table(c.reloptions)
+                WHERE CASE WHEN option_name = 'security_invoker' THEN option_value::bool END)
+            ELSE row_security_active(c.oid) END AS passes_them_on,
         ARRAY(SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid
             UNION SELECT d.refobjid::int8 FROM pg_rewrite r
                 JOIN pg_depend d ON (d.classid, d.objid, d.refclassid) = ('pg_rewrite'::regclass::oid, r.oid, 'pg_class'::regclass::oid)
@@ -41,20 +45,21 @@ const ROLE: &str = "
         ELSE 'the role %I owns it, and it lacks FORCE ROW LEVEL SECURITY' END, rolname)
     FROM pg_roles WHERE rolname = current_user";
 
-/// Also counts the relations that still apply the policies, so that a migration cannot open one even for a moment.
+/// Also counts the relations that are still as they were, so that a migration cannot open one even for a moment.
 const ENTER: &str = concat!(
     "SELECT (SELECT count(set_config(name, value, true)) FROM unnest($1::text[], $2::text[]) AS setting (name, value)),
-        (SELECT count(*) FROM unnest($3::text[], $4::text[]) AS guard (schema, name)
+        (SELECT count(*) FROM unnest($3::text[], $4::text[], $5::text[]) AS guard (schema, name, state)
             JOIN pg_namespace n ON n.nspname = guard.schema::name
             JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = guard.name::name
-            WHERE CASE WHEN c.relkind = 'v' THEN ",
-    runs_as_invoker!(),
-    " ELSE row_security_active(c.oid) END)"
+            WHERE guard.state = ",
+    state!(),
+    ")"
 );
 
 struct Relation {
     name: TableName,
     kind: String,
+    state: String,
     has_policies: bool,
     /// For a table, whether its policies bind our role. For a view, whether it reads as our role.
     passes_them_on: bool,
@@ -77,6 +82,7 @@ pub(super) async fn read(connection: &mut PgConnection, oids: &[i64]) -> Result<
         let relation = Relation {
             name: TableName { schema: row.try_get("schema")?, name: row.try_get("name")? },
             kind: row.try_get("kind")?,
+            state: row.try_get("state")?,
             has_policies: row.try_get("has_policies")?,
             passes_them_on: row.try_get("passes_them_on")?,
             shows_rows_of: row.try_get("shows_rows_of")?,
@@ -112,10 +118,10 @@ impl Relations {
         reached
     }
 
-    fn guards(&self, start: i64) -> Result<Vec<TableName>, String> {
-        let mut guards = Vec::new();
+    fn guards(&self, start: i64) -> Result<Vec<Guard>, String> {
         // A partition with policies of its own is read under those.
-        for relation in self.reached_from(start, |relation| !relation.has_policies) {
+        let reached = self.reached_from(start, |relation| !relation.has_policies);
+        for relation in &reached {
             let name = &relation.name;
             if let Some(function) = &relation.privileged_function {
                 return Err(format!(
@@ -124,23 +130,23 @@ impl Relations {
             }
             let mut sources = relation.shows_rows_of.iter().flat_map(|oid| self.reached_from(*oid, |_| true));
             let guarded =
-                Some(relation).filter(|own| own.has_policies).or_else(|| sources.find(|source| source.has_policies));
+                Some(*relation).filter(|own| own.has_policies).or_else(|| sources.find(|source| source.has_policies));
             let Some(Relation { name: table, .. }) = guarded else { continue };
             return Err(match relation.kind.as_str() {
-                _ if relation.passes_them_on => {
-                    guards.push(name.clone());
-                    continue;
-                }
+                _ if relation.passes_them_on => continue,
                 _ if relation.has_policies => format!("the policies of {name} would be bypassed: {}", self.exemption),
                 "v" => format!("the view {name} would bypass the policies of {table}; give it security_invoker = true"),
                 "m" => format!("the materialized view {name} holds rows of {table} outside its policies"),
                 _ => format!("{name} is a part of {table}, and reading it directly would bypass the policies"),
             });
         }
-        match guards.is_empty() {
-            true => Err("row-level security is not enabled on it, so every row would show".to_owned()),
-            false => Ok(guards),
+        if !reached.iter().any(|relation| relation.has_policies) {
+            return Err("row-level security is not enabled on it, so every row would show".to_owned());
         }
+        Ok(reached
+            .iter()
+            .map(|relation| Guard { name: relation.name.clone(), state: relation.state.clone() })
+            .collect())
     }
 }
 
@@ -149,11 +155,12 @@ pub(super) async fn enter(connection: &mut PgConnection, policies: &Policies, is
     let (names, values): (Vec<_>, Vec<_>) =
         policies.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).unzip();
     let (schemas, tables): (Vec<_>, Vec<_>) =
-        policies.guards.iter().map(|guard| (guard.schema.as_deref(), guard.name.as_str())).unzip();
-    let query = sqlx::query(ENTER).persistent(is_kept).bind(names).bind(values).bind(schemas).bind(tables);
+        policies.guards.iter().map(|guard| (guard.name.schema.as_deref(), guard.name.name.as_str())).unzip();
+    let states: Vec<_> = policies.guards.iter().map(|guard| guard.state.as_str()).collect();
+    let query = sqlx::query(ENTER).persistent(is_kept).bind(names).bind(values).bind(schemas).bind(tables).bind(states);
     let guarding: i64 = query.fetch_one(connection).await.and_then(|row| row.try_get(1)).map_err(classify)?;
     if guarding != policies.guards.len() as i64 {
-        return Err(RunError::Other("row-level security no longer applies to a dataset that relies on it".to_owned()));
+        return Err(RunError::Other("a table or a view that row-level security relies on has changed".to_owned()));
     }
     Ok(())
 }

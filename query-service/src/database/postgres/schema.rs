@@ -43,7 +43,7 @@ const COLUMNS: &str = "
         ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
         a.attgenerated = 'v' OR c.relkind = 'v' AS derived,
         has_column_privilege(c.oid, a.attnum, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE') AS granted,
-        d.description AS comment
+        a.atttypmod >= 0 AS has_precision, d.description AS comment
     FROM pg_attribute a
     JOIN pg_class c ON c.oid = a.attrelid
     JOIN resolved ON resolved.oid = a.atttypid
@@ -172,6 +172,7 @@ fn column(row: &PgRow) -> Result<TableColumn, sqlx::Error> {
         _ if row.try_get("is_enum")? => (Storage::Enum(named), Ok(Type::Text)),
         _ if row.try_get("is_array")? => left_out("an array"),
         (true, "int2" | "int4" | "int8") => (Storage::Integer, Ok(Type::Integer)),
+        (true, "numeric") if row.try_get("has_precision")? => (Storage::BoundedDecimal, Ok(Type::Decimal)),
         (true, "numeric") => (Storage::Decimal, Ok(Type::Decimal)),
         (true, "money") => (Storage::Money, Ok(Type::Decimal)),
         (true, "float4") => (Storage::Single, Ok(Type::Float)),

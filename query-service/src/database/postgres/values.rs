@@ -19,6 +19,7 @@ mod oid {
     pub(super) const INT2: u32 = 21;
     pub(super) const INT4: u32 = 23;
     pub(super) const FLOAT8: u32 = 701;
+    pub(super) const PADDED_TEXT: u32 = 1042;
     pub(super) const DATE: u32 = 1082;
     pub(super) const TIMESTAMP: u32 = 1114;
     pub(super) const TIMESTAMPTZ: u32 = 1184;
@@ -83,7 +84,8 @@ pub(super) fn write(row: &PgRow, index: usize, cell: CellWriter<'_>) -> Result<(
         oid::TIMESTAMP | oid::TIMESTAMPTZ => cell.integer(integer(bytes).saturating_add(EPOCH)),
         oid::NUMERIC => numeric(bytes, cell),
         // Every other column has been read as text of some kind.
-        _ => match std::str::from_utf8(bytes) {
+        other => match std::str::from_utf8(bytes) {
+            Ok(text) if other == oid::PADDED_TEXT => cell.text(text.trim_end_matches(' ')),
             Ok(text) => cell.text(text),
             Err(_) => cell.null(),
         },
@@ -116,12 +118,16 @@ fn numeric(bytes: &[u8], cell: CellWriter<'_>) {
         json.push(b'-');
     }
     let start = json.len();
-    json.extend((0..=weight).flat_map(digits_at).skip_while(|digit| *digit == b'0'));
+    let groups_at = |positions: std::ops::Range<i64>| positions.map(digits_at);
+    let mut whole = groups_at(0..weight + 1);
+    // Only the first group has zeros that lead.
+    json.extend(whole.next().into_iter().flatten().skip_while(|digit| *digit == b'0'));
+    whole.for_each(|digits| json.extend_from_slice(&digits));
     if json.len() == start {
         json.push(b'0');
     }
     json.push(b'.');
-    json.extend((weight + 1..groups.len() as i64).flat_map(digits_at));
+    groups_at(weight + 1..groups.len() as i64).for_each(|digits| json.extend_from_slice(&digits));
     while json.pop_if(|digit| *digit == b'0').is_some() {}
     json.pop_if(|last| *last == b'.');
 }

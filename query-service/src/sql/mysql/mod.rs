@@ -20,6 +20,8 @@ use crate::zone::{History, Towards};
 const MAX_DIGITS: i64 = 65;
 const MAX_PLACES: i64 = 30;
 
+const PACK_UUID: &str = "unhex(replace(@0, '-', ''))";
+
 pub(crate) struct MySql {
     pub(crate) is_mariadb: bool,
     /// That of computed columns: the database's own, in `utf8mb4`.
@@ -65,7 +67,8 @@ impl Dialect for MySql {
             Value::Integer(_) | Value::Boolean(_) | Value::Shift(_) => "CAST(? AS SIGNED)",
             Value::Decimal(number) if fits_a_decimal(number) => "CAST(? AS DECIMAL(65, @1))",
             Value::Decimal(_) | Value::Float(_) => "CAST(? AS DOUBLE)",
-            Value::Text(_) | Value::Uuid(_) | Value::Offset(_) | Value::Seconds(_) => "?",
+            Value::Text(_) => "CAST(? AS CHAR)",
+            Value::Uuid(_) | Value::Offset(_) | Value::Seconds(_) => "?",
             Value::Date(_) => "CAST(? AS DATE)",
             Value::Instant(_) | Value::LocalDateTime(_) => "CAST(? AS DATETIME(6))",
         }
@@ -88,9 +91,14 @@ impl Dialect for MySql {
                 None => "NULL".write(sql),
             },
             (Value::Uuid(_), Meets::Number) => "NULL".write(sql),
+            (Value::Uuid(_), Meets::PackedUuid) => _ = sql.fill(PACK_UUID, &[claim]),
             (Value::Text(text), _) => exact(sql, text.clone()),
-            (Value::Integer(number), Meets::Text) => exact(sql, number.to_string()),
-            (Value::Boolean(truth), Meets::Text) => exact(sql, u8::from(*truth).to_string()),
+            // MySQL's JSON keeps numbers and strings apart. MariaDB's is text.
+            (_, Meets::Json) if !self.is_mariadb => claim.write(sql),
+            // As text, a small integer is exact against both text and numbers. A large one is so only as what it meets.
+            (Value::Integer(number), Meets::Unknown) if number.unsigned_abs() >= 1 << 53 => "NULL".write(sql),
+            (Value::Integer(number), Meets::Text | Meets::Json | Meets::Unknown) => exact(sql, number.to_string()),
+            (Value::Boolean(truth), Meets::Text | Meets::Unknown) => exact(sql, u8::from(*truth).to_string()),
             _ => claim.write(sql),
         }
     }
@@ -162,6 +170,9 @@ impl Dialect for MySql {
         match (&cell.column.storage, cell.column.ty, test) {
             (Storage::Integer | Storage::Unsigned, ty, _) if ty.is_number() => test_stored(sql),
             (Storage::Uuid, Type::Text, _) if test.is_lookup() => test_stored(sql),
+            (Storage::PackedUuid, Type::Text, _) if test.is_lookup() => {
+                write_test(sql, cell.slot, test, |sql, value| _ = sql.fill(PACK_UUID, &[value]));
+            }
             (Storage::Labelled(..), Type::Text, _) if test.is_lookup() => {
                 // An enum would take a number that is none of its labels for a position.
                 let is_numeric =

@@ -66,6 +66,10 @@ pub(super) fn reading(storage: &Storage, ty: Type) -> Option<&'static str> {
         (Encoded(_), Type::Text) | (Integer, Type::Integer) | (Decimal, Type::Decimal) => "@0",
         (Labelled(..), Type::Text) => "concat(@0)",
         (Unsigned, Type::Text) => "CAST(@0 + 0 AS CHAR)",
+        (PackedUuid, Type::Text) => {
+            "CAST(lower(insert(insert(insert(insert(hex(@0), 21, 0, '-'), 17, 0, '-'), 13, 0, '-'), 9, 0, '-')) AS CHAR)"
+        }
+        (Bytes, Type::Text) => when!("CAST(CAST(@0 AS CHAR) AS BINARY) = @0", "CAST(@0 AS CHAR)"),
         (_, Type::Text) => "CAST(@0 AS CHAR)",
 
         (Unsigned | Year, Type::Integer) => "CAST(@0 AS SIGNED)",

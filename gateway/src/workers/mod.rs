@@ -1,0 +1,129 @@
+//! The way to the query service: the same gRPC client, over a network or straight into a service in this process.
+//!
+//! A call goes to the healthiest worker, and of those to the least loaded. Every call only reads, so one whose worker
+//! is lost is made again on another.
+
+mod discovery;
+mod member;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use cortex_host_config::{Document, Keys, Place, Problems};
+use cortex_host_proto::query::v1 as wire;
+use tokio::sync::watch;
+use tonic::service::Routes;
+use tonic::{Code, Response, Status};
+
+use self::member::{Client, Health, Member};
+use crate::transport::{self, ClientTls, Target};
+
+const READINESS_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// How long a call waits for the first look-up of the workers' names.
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A query that kills its worker must not go on to kill them all.
+const MAX_ATTEMPTS: usize = 4;
+
+/// `None` until the names have been looked up once.
+type Members = Option<Vec<Arc<Member>>>;
+
+/// The query workers that a gateway calls.
+#[derive(Clone)]
+pub struct Workers {
+    members: watch::Receiver<Members>,
+    /// Goes round, so that idle workers take turns.
+    turn: Arc<AtomicUsize>,
+}
+
+impl Workers {
+    /// A query service in this process.
+    pub fn in_process(service: Routes) -> Self {
+        Self::of(watch::channel(Some(vec![Member::in_process(transport::in_process(service))])).1)
+    }
+
+    /// The workers at every address of these endpoints, which are `[query_service]`'s. None has to be up yet.
+    pub fn remote(
+        endpoints: &[String],
+        keys: Option<&Keys>,
+        tls: Option<&ClientTls>,
+        document: &Document,
+        problems: &mut Problems,
+    ) -> Option<Self> {
+        let targets: Result<Vec<_>, _> =
+            endpoints.iter().map(|endpoint| Target::new(endpoint, tls, document)).collect();
+        let report = |(key, cause): (Option<_>, _)| {
+            problems.add(Place::section("query_service").key(key.unwrap_or("endpoints")), cause)
+        };
+        let (publish, members) = watch::channel(None);
+        tokio::spawn(discovery::follow(targets.map_err(report).ok()?, keys.cloned(), publish));
+        Some(Self::of(members))
+    }
+
+    fn of(members: watch::Receiver<Members>) -> Self {
+        Self { members, turn: Arc::default() }
+    }
+
+    pub(crate) async fn list_datasets(&self) -> Result<wire::ListDatasetsResponse, Status> {
+        self.call(wire::ListDatasetsRequest {}, async |mut client: Client, request| client.list_datasets(request).await)
+            .await
+    }
+
+    pub(crate) async fn run_query(&self, request: wire::RunQueryRequest) -> Result<wire::RunQueryResponse, Status> {
+        self.call(request, async |mut client: Client, request| client.run_query(request).await).await
+    }
+
+    /// Succeeds when a worker accepts the key and its database answers.
+    pub async fn check_ready(&self) -> Result<(), Status> {
+        let ready = self
+            .call(wire::CheckReadyRequest {}, async |mut client: Client, request| client.check_ready(request).await);
+        match tokio::time::timeout(READINESS_TIMEOUT, ready).await {
+            Ok(answered) => answered.map(drop),
+            Err(_) => Err(Status::unavailable("no worker answered in time")),
+        }
+    }
+
+    async fn call<In: Clone, Out, Call>(&self, message: In, rpc: impl Fn(Client, In) -> Call) -> Result<Out, Status>
+    where
+        Call: Future<Output = Result<Response<Out>, Status>>,
+    {
+        if self.members.borrow().is_none() {
+            let _ = tokio::time::timeout(DISCOVERY_TIMEOUT, self.members.clone().changed()).await;
+        }
+        let (mut tried, mut failure) = (Vec::new(), None);
+        while let Some((member, is_the_last)) = self.choose(&tried) {
+            let _load = member.take_call();
+            if is_the_last {
+                return rpc(member.client(), message).await.map(Response::into_inner);
+            }
+            match rpc(member.client(), message.clone()).await {
+                Err(status) if another_may_do_better(&status) => {
+                    tracing::debug!(cause = status.message(), "a call is made again on another worker");
+                    failure = Some(status);
+                }
+                outcome => return outcome.map(Response::into_inner),
+            }
+            tried.push(Arc::clone(&member));
+        }
+        Err(failure.unwrap_or_else(|| Status::unavailable("no worker has an address, or none that has one answers")))
+    }
+
+    /// Also says whether no further attempt may follow.
+    fn choose(&self, tried: &[Arc<Member>]) -> Option<(Arc<Member>, bool)> {
+        let members = self.members.borrow();
+        let members = members.as_ref().filter(|members| !members.is_empty())?;
+        let (after, before) = members.split_at(self.turn.fetch_add(1, Ordering::Relaxed) % members.len());
+        let untried = before.iter().chain(after).filter(|member| !tried.iter().any(|other| Arc::ptr_eq(member, other)));
+        let ranked =
+            untried.map(|member| (member.standing(), member)).filter(|((health, _), _)| *health != Health::Silent);
+        let (_, best) = ranked.min_by_key(|(standing, _)| *standing)?;
+        Some((Arc::clone(best), best.is_in_process() || tried.len() + 1 == MAX_ATTEMPTS))
+    }
+}
+
+/// A status with a source comes from a connection that broke. A worker may also be yet to learn a new key.
+fn another_may_do_better(status: &Status) -> bool {
+    std::error::Error::source(status).is_some() || matches!(status.code(), Code::Unavailable | Code::Unauthenticated)
+}
