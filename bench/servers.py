@@ -104,12 +104,14 @@ def host(database: Database, separate_worker: bool = False, collector: str | Non
         port, config, processes = free_port(), HERE / "cortex.toml", []
         env = {"LISTEN": f"127.0.0.1:{port}", "DATABASE_URL": database.url}
         env |= {"OTEL_EXPORTER_OTLP_ENDPOINT": collector} if collector else {}
+        worker_seconds = 0.0
         if separate_worker:
             worker_port, both = free_port(), database.folder / "separate.toml"
             hop = f'[query_service]\nendpoints = ["http://127.0.0.1:{worker_port}"]\nkey = "bench"\n'
             both.write_text(config.read_text() + hop)
             command = [str(BINARY), "worker", "--config", str(config := both), "--listen", f"127.0.0.1:{worker_port}"]
-            processes.append(launch(stack, command, worker_port, env)[0])
+            worker, worker_seconds = launch(stack, command, worker_port, env)
+            processes.append(worker)
         gateway, seconds = launch(stack, [str(BINARY), "serve", "--config", str(config)], port, env)
         yield Server(
             database,
@@ -119,7 +121,7 @@ def host(database: Database, separate_worker: bool = False, collector: str | Non
             [f"X-End-User-Token: {token(user)}" for user in range(USERS)],
             lambda workload: {"query": workload.query, "context": {"threadId": "bench"}},
             lambda answer: answer["rows"],
-            seconds,
+            worker_seconds + seconds,
         )
 
 

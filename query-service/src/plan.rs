@@ -18,6 +18,8 @@ pub(crate) struct Plan<'c> {
     pub(crate) inner: Vec<Level<'c>>,
     /// The conditions of the outermost `SELECT`.
     pub(crate) filter: Vec<Predicate<'c>>,
+    /// If there are any, these slots are sorted and limited first, so that the answer is worked out for its own rows alone.
+    pub(crate) paged: Vec<Slot>,
     pub(crate) answer: Projection<'c>,
 }
 
@@ -59,7 +61,8 @@ pub(crate) fn plan(mut query: BoundQuery<'_>) -> Plan<'_> {
         }
         filter.extend(stage.filter);
     }
-    let mut plan = Plan { sources: query.sources, date_ranges, inner, filter, answer: query.answer };
+    let mut plan =
+        Plan { sources: query.sources, date_ranges, inner, filter, paged: paged(&query.answer), answer: query.answer };
     plan.pass_slots_on();
     plan
 }
@@ -77,6 +80,17 @@ fn needs_fence(query: &BoundQuery<'_>) -> bool {
     }
     query.sources.iter().any(|source| source.rows.are_restricted())
         && !(operands.into_iter().all(is_plain) && conditions.into_iter().all(is_harmless))
+}
+
+/// A database works a row's values out before it sorts, so for all the rows that the limit then drops.
+fn paged(answer: &Projection<'_>) -> Vec<Slot> {
+    let is_worked_out = |expr: &Expr<'_>| matches!(expr.node, Node::Apply(..) | Node::Coalesce(_) | Node::Cases(..));
+    let (values, keys) = (answer.row.iter().map(|(_, expr)| expr), answer.order.iter().map(|key| &key.expr));
+    let mut slots = BTreeSet::new();
+    if !answer.order.is_empty() && values.clone().any(is_worked_out) && !keys.clone().any(is_worked_out) {
+        note_slots(&mut slots, values.chain(keys), &[]);
+    }
+    slots.into_iter().collect()
 }
 
 fn is_plain(expr: &Expr<'_>) -> bool {

@@ -24,15 +24,12 @@ pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect
         })
     });
     sql.put(if answer.row.is_empty() { "SELECT 1" } else { "SELECT " }).list(", ", values);
-    from_where(&mut sql, plan, &plan.inner, &plan.filter);
-    if !answer.order.is_empty() {
-        let keys = answer.order.iter().map(|key| With(move |sql| sort_key(sql, key, plan.inner.is_empty())));
-        sql.put("\nORDER BY ").list(", ", keys);
-    }
-    // The limit is our own number. As a parameter it would make PostgreSQL's reused plans guess at it.
-    sql.put("\nLIMIT ").put(answer.limit as usize + 1);
-    if answer.offset > 0 {
-        sql.put(" OFFSET ").put(Value::Offset(answer.offset));
+    if plan.paged.is_empty() {
+        page(&mut sql, plan);
+    } else {
+        page(sql.put("\nFROM (SELECT ").list(", ", &plan.paged), plan);
+        let alias = sql.new_alias();
+        order_by(sql.put(") AS ").put(alias), plan);
     }
     let statement = sql.finish();
     if statement.text.len() > MAX_STATEMENT_BYTES {
@@ -45,6 +42,23 @@ pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect
             .at("query");
     }
     Ok(statement)
+}
+
+fn page(sql: &mut Writer<'_>, plan: &Plan<'_>) {
+    from_where(sql, plan, &plan.inner, &plan.filter);
+    order_by(sql, plan);
+    // The limit is our own number. As a parameter it would make PostgreSQL's reused plans guess at it.
+    sql.put("\nLIMIT ").put(plan.answer.limit as usize + 1);
+    if plan.answer.offset > 0 {
+        sql.put(" OFFSET ").put(Value::Offset(plan.answer.offset));
+    }
+}
+
+fn order_by(sql: &mut Writer<'_>, plan: &Plan<'_>) {
+    if !plan.answer.order.is_empty() {
+        let keys = plan.answer.order.iter().map(|key| With(move |sql| sort_key(sql, key, plan.inner.is_empty())));
+        sql.put("\nORDER BY ").list(", ", keys);
+    }
 }
 
 fn from_where(sql: &mut Writer<'_>, plan: &Plan<'_>, levels: &[Level<'_>], filter: &[Predicate<'_>]) {
