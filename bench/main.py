@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -59,8 +59,13 @@ def heading(*cells: str) -> None:
 
 
 def throughput(database: Database, plan: Plan) -> None:
-    with toolbox(database) as peer, host(database) as one, host(database, separate_worker=True) as two:
-        servers = {"Toolbox": peer, "one process": one, "separate worker": two}
+    with ExitStack() as stack:
+        servers = {
+            "Toolbox": stack.enter_context(toolbox(database)),
+            "one process": stack.enter_context(host(database)),
+            "separate worker": stack.enter_context(host(database, True)),
+            "the same, a thread each": stack.enter_context(host(database, True, {"TOKIO_WORKER_THREADS": "1"})),
+        }
         time.sleep(3)
         idle = [server.mebibytes("VmRSS") for server in servers.values()]
         heading("", "server", "a second", "x floor", "x Toolbox")
@@ -104,7 +109,10 @@ def tracing(database: Database, plan: Plan) -> None:
     heading("W2 with every call traced", "x untraced", "traces received")
     for name, separate_worker in (("one process", False), ("separate worker", True)):
         with collector() as (url, counts):
-            with host(database, separate_worker) as plain, host(database, separate_worker, url) as traced:
+            with (
+                host(database, separate_worker) as plain,
+                host(database, separate_worker, {"OTEL_EXPORTER_OTLP_ENDPOINT": url}) as traced,
+            ):
                 without, within = plan.interleave(W2, [plain.rate, traced.rate])
             row(name, ratio(within, without), float(sum(counts)))
 

@@ -99,11 +99,11 @@ def token(user: int) -> str:
 
 
 @contextmanager
-def host(database: Database, separate_worker: bool = False, collector: str | None = None) -> Iterator[Server]:
+def host(database: Database, separate_worker: bool = False, settings: dict[str, str] | None = None) -> Iterator[Server]:
     with ExitStack() as stack:
         port, config, processes = free_port(), HERE / "cortex.toml", []
         env = {"LISTEN": f"127.0.0.1:{port}", "DATABASE_URL": database.url}
-        env |= {"OTEL_EXPORTER_OTLP_ENDPOINT": collector} if collector else {}
+        env |= settings or {}
         worker_seconds = 0.0
         if separate_worker:
             worker_port, both = free_port(), database.folder / "separate.toml"

@@ -59,6 +59,10 @@ async fn no_query_fails_while_one_worker_is_healthy() {
         comes_to_answer(&host, 3).await;
 
         first.signal("KILL");
+        for times in 1..=10 {
+            host.gateway.signal("HUP");
+            host.gateway.logs("has been reloaded", times).await;
+        }
         for _ in 0..20 {
             assert_eq!(answering_worker(&host).await, 3);
         }
@@ -120,6 +124,37 @@ async fn a_worker_whose_database_is_down_is_passed_over() {
         comes_to_answer(&host, 1).await;
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_query_that_one_worker_turns_away_goes_to_another() {
+    let database = Database::new(Engine::Sqlite, SCHEMA).await;
+    let workers = [1, 2].map(|number| {
+        worker(&database, "max_connections = 1\nmax_queued = 0\nquery_timeout = '1h'", "127.0.0.1:0", number)
+    });
+    let (other, host) = (gateway(&database, &[&workers[0]]), gateway(&database, &[&workers[0], &workers[1]]));
+    let mut slow: tokio::task::JoinSet<_> =
+        [(); 2].map(|()| other.request("parent", SLOW).send()).into_iter().collect();
+    assert_eq!(slow.join_next().await.unwrap().unwrap().unwrap().status(), 503);
+    host.gateway.logs("a worker is serving", 2).await;
+    for _ in 0..6 {
+        assert_eq!(answering_worker(&host).await, 2);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
+async fn a_full_pool_does_not_hide_a_database_that_takes_no_more() {
+    let database = Database::new(Engine::Postgres, SCHEMA).await.for_a_reader().await;
+    let only = worker(&database, "max_connections = 1\nquery_timeout = '1h'", "127.0.0.1:0", 1);
+    let host = gateway(&database, &[&only]);
+    comes_to_answer(&host, 1).await;
+    host.gateway.logs("a worker is serving", 1).await;
+    database.execute("ALTER ROLE reader NOLOGIN").await;
+    let _slow = tokio::spawn(host.request("parent", SLOW).send());
+    host.gateway.logs("a worker is not serving", 1).await;
+    database.execute("ALTER ROLE reader LOGIN").await;
+    host.gateway.logs("a worker is serving", 2).await;
 }
 
 #[tokio::test]

@@ -75,6 +75,19 @@ async fn clients_that_stall_are_cut_off() {
     assert!(huge.send().await.ok().is_none_or(|response| response.status() == 431));
 }
 
+#[tokio::test]
+async fn answers_that_nobody_reads_are_bounded() {
+    let (database, host) = with_gateway_settings("max_unsent_bytes = 1").await;
+    database.execute("ALTER TABLE child ADD story text; UPDATE child SET story = hex(zeroblob(15000))").await;
+    let large = r#"{"select": ["story"]}"#;
+    eventually("the column appears", async || host.query("child", large).await.status == 200).await;
+    let unread = host.request("child", large).send().await.unwrap();
+    assert_eq!((unread.status().as_u16(), host.query("child", large).await.status), (200, 503));
+    assert_eq!(host.query("parent", "{}").await.status, 200);
+    drop(unread);
+    eventually("there is room again", async || host.query("child", large).await.status == 200).await;
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn a_stop_lets_the_call_in_progress_finish() {

@@ -32,6 +32,9 @@ pub(crate) async fn serve(
             None => configuration.query_service().await.map(|service| Workers::in_process(service.into_routes(None))),
         };
         let workers = configuration.accept_to_serve(Some(workers))?;
+        if let (Some(workers), Some(_is_a_reload)) = (&workers, first_address.get()) {
+            workers.settle().await;
+        }
         if first_address.get_or_init(|| gateway.listen_address().to_owned()) != gateway.listen_address() {
             tracing::warn!("gateway.listen has changed, which takes effect at the next start");
         }

@@ -45,7 +45,7 @@ metadata: { name: query }
 spec:
   scaleTargetRef: { apiVersion: apps/v1, kind: Deployment, name: query }
   minReplicas: 2
-  # Each worker may open 17 connections, and PostgreSQL allows 100 by default.
+  # Each worker may open 18 connections, and PostgreSQL allows 100 by default.
   maxReplicas: 4
   metrics:
     - type: Resource

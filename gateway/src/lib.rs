@@ -24,7 +24,7 @@ use http::HeaderName;
 use serde::Deserialize;
 
 pub use self::datasets::DatasetCall;
-use self::datasets::{DatasetKey, Datasets};
+use self::datasets::{DatasetKey, Datasets, Unsent};
 use self::identity::Identity;
 pub use self::listen::{Site, serve};
 pub use self::refusal::Refusal;
@@ -36,6 +36,7 @@ pub use self::workers::Workers;
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 const DEFAULT_MAX_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 const DEFAULT_MAX_REQUESTS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+const DEFAULT_MAX_UNSENT_BYTES: usize = 128 << 20;
 const DEFAULT_HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default, Deserialize)]
@@ -48,6 +49,7 @@ struct GatewaySettings {
     reserved_names: Vec<String>,
     max_connections: Option<NonZeroUsize>,
     max_requests: Option<NonZeroUsize>,
+    max_unsent_bytes: Option<usize>,
     header_timeout: Option<Interval>,
 }
 
@@ -60,6 +62,7 @@ pub struct Gateway {
     tools: Arc<ToolServices>,
     max_connections: NonZeroUsize,
     max_requests: NonZeroUsize,
+    unsent: Unsent,
     header_timeout: Duration,
 }
 
@@ -110,6 +113,7 @@ impl Gateway {
             tools,
             max_connections: settings.max_connections.unwrap_or(DEFAULT_MAX_CONNECTIONS),
             max_requests: settings.max_requests.unwrap_or(DEFAULT_MAX_REQUESTS),
+            unsent: Unsent::new(settings.max_unsent_bytes.unwrap_or(DEFAULT_MAX_UNSENT_BYTES)),
             header_timeout,
         }
     }
@@ -135,7 +139,8 @@ impl Gateway {
     /// Its routes, ready to be served.
     pub fn into_site(self, workers: Option<Workers>) -> Site {
         let datasets = self.dataset_key.zip(self.identity.clone()).zip(workers);
-        let datasets = datasets.map(|((key, identity), workers)| Datasets { key, identity, workers });
+        let datasets =
+            datasets.map(|((key, identity), workers)| Datasets { key, identity, workers, unsent: self.unsent });
         let server = self.server_key.map(|keys| Server { keys, tools: self.tools, identity: self.identity });
         let router = router::router(datasets, server, self.max_requests.get());
         Site { router, max_connections: self.max_connections, header_timeout: self.header_timeout }

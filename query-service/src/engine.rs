@@ -1,5 +1,6 @@
 //! The compiler from end to end: bind, plan, render, execute, encode.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use cortex_host_proto::query::v1 as wire;
@@ -33,6 +34,8 @@ pub(crate) struct Engine {
     pub(crate) zone_offsets: ZoneOffsets,
     pub(crate) query_timeout: Duration,
     pub(crate) max_answer_bytes: usize,
+    /// Since the last ping.
+    pub(crate) has_answered: AtomicBool,
 }
 
 /// The statement that a query becomes, and how the database would run it.
@@ -67,13 +70,12 @@ impl Engine {
         Ok(Explanation { sql, parameters, plan })
     }
 
-    /// A pool that is all in use is not tried: waiting in its queue would report a busy worker as a broken one.
+    /// A query that has just been answered is proof enough. Behind a busy pooler, a ping would wait like any other.
     pub(crate) async fn ping(&self) -> Result<(), String> {
-        if !self.database.is_fully_busy() {
-            let pinged = self.database.run(Statement::of("SELECT 1"), Answer::without_rows(), READINESS_TIMEOUT).await;
-            pinged.map_err(|error| error.to_string())?;
+        if self.has_answered.swap(false, Ordering::Relaxed) && self.database.is_fully_busy() {
+            return Ok(());
         }
-        Ok(())
+        self.database.ping(READINESS_TIMEOUT).await.map_err(|error| error.to_string())
     }
 
     fn compile(&self, request: &wire::RunQueryRequest, payload: &Json) -> Outcome<(Statement, Answer)> {
@@ -115,6 +117,7 @@ impl Engine {
             Ok(response) => span.record("db.response.returned_rows", i64::from(response.row_count)),
             Err(error) => span.record("otel.status_code", "error").record("error.type", error.name()),
         };
+        self.has_answered.fetch_or(outcome.is_ok(), Ordering::Relaxed);
         STATEMENTS.record(start, || {
             let error = outcome.as_ref().err().map(|error| KeyValue::new("error.type", error.name()));
             [

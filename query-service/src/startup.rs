@@ -78,6 +78,7 @@ impl Blueprint {
             zone_offsets: settings.zone_offsets,
             query_timeout: settings.query_timeout.0,
             max_answer_bytes: settings.max_answer_bytes.get(),
+            has_answered: false.into(),
         }
     }
 }

@@ -4,6 +4,7 @@ mod envelope;
 mod fields;
 mod query;
 mod spelling;
+mod unsent;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, StatusCode};
 
 pub use self::envelope::DatasetCall;
+pub(crate) use self::unsent::Unsent;
 use crate::body;
 use crate::identity::Identity;
 use crate::observe::record_id;
@@ -28,6 +30,7 @@ pub(crate) struct Datasets {
     pub(crate) key: DatasetKey,
     pub(crate) identity: Arc<Identity>,
     pub(crate) workers: Workers,
+    pub(crate) unsent: Unsent,
 }
 
 pub(crate) struct DatasetKey {
@@ -66,7 +69,7 @@ async fn query(
     let outcome = datasets.workers.run_query(call.request(&name, claims)?).await;
     tracing::Span::current()
         .record("cortex.row_count", outcome.as_ref().ok().map(|answer| i64::from(answer.row_count)));
-    Ok(json_response(call.answer(outcome)?))
+    Ok(json_response(datasets.unsent.hold(call.answer(outcome)?)?))
 }
 
 impl DatasetKey {

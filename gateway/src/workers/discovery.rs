@@ -17,7 +17,7 @@ const LOOK_UP_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Ends when no gateway holds these workers any more.
 pub(super) async fn follow(targets: Vec<Target>, keys: Option<Keys>, publish: watch::Sender<Members>) {
-    let all = std::sync::Mutex::new(vec![Vec::new(); targets.len()]);
+    let all = std::sync::Mutex::new(vec![None; targets.len()]);
     // Each name has its own loop, so one whose look-ups hang holds up no other.
     let loops = targets.iter().enumerate().map(async |(index, target)| {
         let (mut known, mut is_failing) = (BTreeMap::new(), false);
@@ -32,11 +32,9 @@ pub(super) async fn follow(targets: Vec<Target>, keys: Option<Keys>, publish: wa
                 }
             }
             if let Ok(mut all) = all.lock() {
-                all[index] = known.values().cloned().collect();
-                let members = all.concat();
-                if !members.is_empty() || targets.len() == 1 {
-                    publish.send_replace(Some(members));
-                }
+                all[index] = Some(known.values().cloned().collect::<Vec<_>>());
+                let is_complete = all.iter().all(Option::is_some);
+                publish.send_replace(Members { all: all.iter().flatten().flatten().cloned().collect(), is_complete });
             }
             tokio::time::sleep(LOOK_UP_INTERVAL).await;
         }

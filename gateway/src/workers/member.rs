@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cortex_host_config::Keys;
 use cortex_host_proto::query::v1::query_service_client::QueryServiceClient;
@@ -27,6 +27,9 @@ const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_WORD: Duration = Duration::from_secs(1);
 const WATCH_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
+/// How long a worker counts as overloaded after it has turned a query away.
+const OVERLOAD_MEMORY: Duration = Duration::from_secs(2);
+
 static WORKERS: Level = Level::named("cortex.workers");
 
 pub(super) type Client = QueryServiceClient<Transport>;
@@ -46,6 +49,7 @@ pub(super) struct Member {
     calls: AtomicUsize,
     health: Arc<Mutex<Health>>,
     watcher: Option<AbortHandle>,
+    last_shed: Mutex<Option<Instant>>,
 }
 
 /// Counts towards a member's load until it is dropped.
@@ -68,7 +72,7 @@ impl Member {
     fn new(transport: Transport, health: Arc<Mutex<Health>>, watcher: Option<AbortHandle>) -> Arc<Self> {
         // The worker caps its answers.
         let client = Client::new(transport).max_decoding_message_size(usize::MAX);
-        Arc::new(Self { client, calls: AtomicUsize::new(0), health, watcher })
+        Arc::new(Self { client, calls: AtomicUsize::new(0), health, watcher, last_shed: Mutex::default() })
     }
 
     pub(super) fn client(&self) -> Client {
@@ -82,6 +86,14 @@ impl Member {
     /// Lower is better.
     pub(super) fn standing(&self) -> (Health, usize) {
         (*self.health.lock().unwrap_or_else(PoisonError::into_inner), self.calls.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn note_shed(&self) {
+        *self.last_shed.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+    }
+
+    pub(super) fn is_overloaded(&self) -> bool {
+        self.last_shed.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|at| at.elapsed() < OVERLOAD_MEMORY)
     }
 
     pub(super) fn take_call(&self) -> Load<'_> {

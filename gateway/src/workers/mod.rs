@@ -8,7 +8,7 @@ mod member;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cortex_host_config::{Document, Keys, Place, Problems};
 use cortex_host_proto::query::v1 as wire;
@@ -21,14 +21,19 @@ use crate::transport::{self, ClientTls, Target};
 
 const READINESS_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// How long a call waits for the first look-up of the workers' names.
-const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long to wait for the first look-up of the workers' names, and for their first word.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+const SETTLING_STEP: Duration = Duration::from_millis(5);
 
 /// A query that kills its worker must not go on to kill them all.
 const MAX_ATTEMPTS: usize = 4;
 
-/// `None` until the names have been looked up once.
-type Members = Option<Vec<Arc<Member>>>;
+#[derive(Default)]
+struct Members {
+    all: Vec<Arc<Member>>,
+    /// Whether every name has been looked up once.
+    is_complete: bool,
+}
 
 /// The query workers that a gateway calls.
 #[derive(Clone)]
@@ -41,7 +46,8 @@ pub struct Workers {
 impl Workers {
     /// A query service in this process.
     pub fn in_process(service: Routes) -> Self {
-        Self::of(watch::channel(Some(vec![Member::in_process(transport::in_process(service))])).1)
+        let all = vec![Member::in_process(transport::in_process(service))];
+        Self::of(watch::channel(Members { all, is_complete: true }).1)
     }
 
     /// The workers at every address of these endpoints, which are `[query_service]`'s. None has to be up yet.
@@ -57,13 +63,28 @@ impl Workers {
         let report = |(key, cause): (Option<_>, _)| {
             problems.add(Place::section("query_service").key(key.unwrap_or("endpoints")), cause)
         };
-        let (publish, members) = watch::channel(None);
+        let (publish, members) = watch::channel(Members::default());
         tokio::spawn(discovery::follow(targets.map_err(report).ok()?, keys.cloned(), publish));
         Some(Self::of(members))
     }
 
     fn of(members: watch::Receiver<Members>) -> Self {
         Self { members, turn: Arc::default() }
+    }
+
+    /// Waits a little, until it knows the workers and their health as well as a gateway that has been running does.
+    pub async fn settle(&self) {
+        let is_settled = |members: &Members| {
+            members.is_complete && members.all.iter().all(|member| member.standing().0 != Health::Unknown)
+        };
+        self.wait_until(is_settled).await;
+    }
+
+    async fn wait_until(&self, holds: impl Fn(&Members) -> bool) {
+        let deadline = Instant::now() + SETTLING_TIME;
+        while !holds(&self.members.borrow()) && Instant::now() < deadline {
+            tokio::time::sleep(SETTLING_STEP).await;
+        }
     }
 
     pub(crate) async fn list_datasets(&self) -> Result<wire::ListDatasetsResponse, Status> {
@@ -89,11 +110,14 @@ impl Workers {
     where
         Call: Future<Output = Result<Response<Out>, Status>>,
     {
-        if self.members.borrow().is_none() {
-            let _ = tokio::time::timeout(DISCOVERY_TIMEOUT, self.members.clone().changed()).await;
+        let has_a_choice = |members: &Members| {
+            members.is_complete || members.all.iter().any(|member| member.standing().0 == Health::Serving)
+        };
+        if !has_a_choice(&self.members.borrow()) {
+            self.wait_until(has_a_choice).await;
         }
         let (mut tried, mut failure) = (Vec::new(), None);
-        while let Some((member, is_the_last)) = self.choose(&tried) {
+        while let Some((member, is_the_last)) = self.choose(&tried, failure.as_ref()) {
             let _load = member.take_call();
             if is_the_last {
                 return rpc(member.client(), message).await.map(Response::into_inner);
@@ -101,6 +125,9 @@ impl Workers {
             match rpc(member.client(), message.clone()).await {
                 Err(status) if another_may_do_better(&status) => {
                     tracing::debug!(cause = status.message(), "a call is made again on another worker");
+                    if status.code() == Code::ResourceExhausted {
+                        member.note_shed();
+                    }
                     failure = Some(status);
                 }
                 outcome => return outcome.map(Response::into_inner),
@@ -111,13 +138,19 @@ impl Workers {
     }
 
     /// Also says whether no further attempt may follow.
-    fn choose(&self, tried: &[Arc<Member>]) -> Option<(Arc<Member>, bool)> {
+    ///
+    /// A query that was turned away moves only to a worker that has turned none away, so overload does not multiply.
+    fn choose(&self, tried: &[Arc<Member>], failure: Option<&Status>) -> Option<(Arc<Member>, bool)> {
         let members = self.members.borrow();
-        let members = members.as_ref().filter(|members| !members.is_empty())?;
+        let members = Some(&members.all).filter(|all| !all.is_empty())?;
+        let was_shed = failure.is_some_and(|status| status.code() == Code::ResourceExhausted);
         let (after, before) = members.split_at(self.turn.fetch_add(1, Ordering::Relaxed) % members.len());
         let untried = before.iter().chain(after).filter(|member| !tried.iter().any(|other| Arc::ptr_eq(member, other)));
+        let will_do = |health, member: &Member| {
+            if was_shed { health == Health::Serving && !member.is_overloaded() } else { health != Health::Silent }
+        };
         let ranked =
-            untried.map(|member| (member.standing(), member)).filter(|((health, _), _)| *health != Health::Silent);
+            untried.map(|member| (member.standing(), member)).filter(|((health, _), member)| will_do(*health, member));
         let (_, best) = ranked.min_by_key(|(standing, _)| *standing)?;
         Some((Arc::clone(best), best.is_in_process() || tried.len() + 1 == MAX_ATTEMPTS))
     }
@@ -125,5 +158,6 @@ impl Workers {
 
 /// A status with a source comes from a connection that broke. A worker may also be yet to learn a new key.
 fn another_may_do_better(status: &Status) -> bool {
-    std::error::Error::source(status).is_some() || matches!(status.code(), Code::Unavailable | Code::Unauthenticated)
+    std::error::Error::source(status).is_some()
+        || matches!(status.code(), Code::Unavailable | Code::ResourceExhausted | Code::Unauthenticated)
 }

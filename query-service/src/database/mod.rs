@@ -147,6 +147,10 @@ impl Database {
         Ok(self.run(statement, version_answer(), SCHEMA_TIMEOUT).await?.finish().rows_json != self.schema_version)
     }
 
+    pub(crate) async fn ping(&self, timeout: Duration) -> Result<(), RunError> {
+        with_pool!(self, pool => pool.ping(timeout).await)
+    }
+
     pub(crate) fn is_fully_busy(&self) -> bool {
         with_pool!(self, pool => pool.is_fully_busy())
     }
@@ -157,6 +161,11 @@ impl<D: Driver> Opened<D> {
         let pool = any(Pool::new(self.driver, size)?);
         Ok((Database { pool, dialect: self.dialect, schema_version: self.schema_version }, self.schema))
     }
+}
+
+/// Rows that have all arrived would be encoded without a pause, and a worker that misses its pings is taken for lost.
+async fn give_way() {
+    tokio::task::coop::consume_budget().await;
 }
 
 fn version_answer() -> Answer {

@@ -6,6 +6,7 @@
 //! sqlx's own pool is not used because it pings every connection that it takes back, which costs a round trip.
 
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::time::Duration;
 
 use cortex_host_telemetry::{Held, Level};
@@ -61,12 +62,14 @@ pub(super) enum Interruption {
     ByClosing,
 }
 
-pub(super) struct Pool<D: Driver>(managed::Pool<Connector<D>>);
-
-struct Connector<D> {
-    driver: D,
+pub(super) struct Pool<D: Driver> {
+    main: managed::Pool<Connector<D>>,
+    /// One connection, opened only to tell a busy database from a frozen one while all the others are in use.
+    spare: managed::Pool<Connector<D>>,
     _limit: Held,
 }
+
+struct Connector<D>(Arc<D>);
 
 type Reply = oneshot::Sender<Result<Answer, RunError>>;
 
@@ -75,7 +78,7 @@ impl<D: Driver> managed::Manager for Connector<D> {
     type Error = RunError;
 
     async fn create(&self) -> Result<Self::Type, RunError> {
-        match timeout(CONNECT_TIMEOUT, self.driver.connect()).await {
+        match timeout(CONNECT_TIMEOUT, self.0.connect()).await {
             Ok(Ok(connected)) => Ok((connected, CONNECTIONS.hold(1, IDLE))),
             Ok(Err(error)) => Err(RunError::Unreachable(error.to_string())),
             Err(_) => Err(RunError::Unreachable("connecting timed out".to_owned())),
@@ -89,19 +92,22 @@ impl<D: Driver> managed::Manager for Connector<D> {
 
 impl<D: Driver> Pool<D> {
     pub(super) fn new(driver: D, size: usize) -> Result<Self, String> {
-        // The connection used last has the most statements prepared.
-        let builder = managed::Pool::builder(Connector { driver, _limit: LIMIT.hold(size as i64, &[]) })
-            .max_size(size)
-            .queue_mode(QueueMode::Lifo);
-        builder.build().map(Self).map_err(|error| error.to_string())
+        let driver = Arc::new(driver);
+        let of_size = |size| {
+            // The connection used last has the most statements prepared.
+            let builder =
+                managed::Pool::builder(Connector(Arc::clone(&driver))).max_size(size).queue_mode(QueueMode::Lifo);
+            builder.build().map_err(|error| error.to_string())
+        };
+        Ok(Self { main: of_size(size)?, spare: of_size(1)?, _limit: LIMIT.hold(size as i64, &[]) })
     }
 
     pub(super) fn driver(&self) -> &D {
-        &self.0.manager().driver
+        &self.main.manager().0
     }
 
     pub(super) fn is_fully_busy(&self) -> bool {
-        let status = self.0.status();
+        let status = self.main.status();
         status.size == status.max_size && status.available == 0
     }
 
@@ -111,10 +117,24 @@ impl<D: Driver> Pool<D> {
         answer: Answer,
         timeout: Duration,
     ) -> Result<Answer, RunError> {
-        let (reply, outcome) = oneshot::channel();
-        tokio::spawn(supervise(self.0.clone(), statement, answer, Instant::now() + timeout, reply));
-        outcome.await.unwrap_or_else(|_| Err(RunError::Other("the statement's task ended early".to_owned())))
+        run_on(&self.main, statement, answer, timeout).await
     }
+
+    pub(super) async fn ping(&self, timeout: Duration) -> Result<(), RunError> {
+        let pool = if self.is_fully_busy() { &self.spare } else { &self.main };
+        run_on(pool, Statement::of("SELECT 1"), Answer::without_rows(), timeout).await.map(drop)
+    }
+}
+
+async fn run_on<D: Driver>(
+    pool: &managed::Pool<Connector<D>>,
+    statement: Statement,
+    answer: Answer,
+    timeout: Duration,
+) -> Result<Answer, RunError> {
+    let (reply, outcome) = oneshot::channel();
+    tokio::spawn(supervise(pool.clone(), statement, answer, Instant::now() + timeout, reply));
+    outcome.await.unwrap_or_else(|_| Err(RunError::Other("the statement's task ended early".to_owned())))
 }
 
 async fn supervise<D: Driver>(
@@ -124,7 +144,7 @@ async fn supervise<D: Driver>(
     deadline: Instant,
     mut reply: Reply,
 ) {
-    let driver = &pool.manager().driver;
+    let driver = &*pool.manager().0;
     let mut may_retry = true;
     let outcome = loop {
         let mut lease = match unless_abandoned(pin!(pool.get()), deadline, &mut reply).await {

@@ -11,8 +11,8 @@ use url::Url;
 
 use super::pool::{Driver, Interruption};
 use super::{
-    MAX_CACHED_STATEMENT, Opened, RunError, SERVER_TIMEOUT_MARGIN, driver_error, first_version, in_time, unconnected,
-    unreadable,
+    MAX_CACHED_STATEMENT, Opened, RunError, SERVER_TIMEOUT_MARGIN, driver_error, first_version, give_way, in_time,
+    unconnected, unreadable,
 };
 use crate::answer::Answer;
 use crate::settings::DatabaseSettings;
@@ -138,6 +138,7 @@ impl Driver for MySql {
         let mut rows = statement.parameters.iter().fold(query, values::bind).fetch(connection);
         while let Some(row) = rows.try_next().await.map_err(classify)? {
             answer.add_row(|index, cell| values::write(&row, index, cell).map_err(driver_error))?;
+            give_way().await;
         }
         Ok(())
     }

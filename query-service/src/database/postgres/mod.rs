@@ -15,8 +15,8 @@ use url::Url;
 
 use super::pool::{Driver, Interruption};
 use super::{
-    MAX_CACHED_STATEMENT, Opened, RunError, SERVER_TIMEOUT_MARGIN, driver_error, first_version, in_time, unconnected,
-    unreadable,
+    MAX_CACHED_STATEMENT, Opened, RunError, SERVER_TIMEOUT_MARGIN, driver_error, first_version, give_way, in_time,
+    unconnected, unreadable,
 };
 use crate::answer::Answer;
 use crate::settings::DatabaseSettings;
@@ -100,6 +100,7 @@ impl Postgres {
         let mut rows = statement.parameters.iter().fold(query, values::bind).fetch(connection);
         while let Some(row) = rows.try_next().await.map_err(classify)? {
             answer.add_row(|index, cell| values::write(&row, index, cell))?;
+            give_way().await;
         }
         Ok(())
     }

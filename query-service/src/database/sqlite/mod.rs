@@ -16,7 +16,7 @@ use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteConnection, Sqli
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row, TypeInfo, ValueRef};
 
 use super::pool::{Driver, Interruption};
-use super::{MAX_CACHED_STATEMENT, Opened, RunError, driver_error, first_version};
+use super::{MAX_CACHED_STATEMENT, Opened, RunError, driver_error, first_version, give_way};
 use crate::answer::{Answer, CellWriter};
 use crate::calendar::SECOND;
 use crate::sql::{self, Statement};
@@ -91,6 +91,7 @@ impl Driver for Sqlite {
         let mut rows = statement.parameters.iter().fold(query, bind).fetch(connection);
         while let Some(row) = rows.try_next().await.map_err(classify)? {
             answer.add_row(|index, cell| write(&row, index, cell).map_err(driver_error))?;
+            give_way().await;
         }
         Ok(())
     }
