@@ -64,7 +64,6 @@ def throughput(database: Database, plan: Plan) -> None:
             "Toolbox": stack.enter_context(toolbox(database)),
             "one process": stack.enter_context(host(database)),
             "separate worker": stack.enter_context(host(database, True)),
-            "the same, a thread each": stack.enter_context(host(database, True, {"TOKIO_WORKER_THREADS": "1"})),
         }
         time.sleep(3)
         idle = [server.mebibytes("VmRSS") for server in servers.values()]
