@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
+use cortex_host_config::UrlParameters;
 use cortex_host_query_service::Proposal;
 use url::Url;
 
 use crate::stdio::print;
-
-/// The parameters of a database's URL that name files.
-const FILE_PARAMETERS: [&str; 7] = ["sslrootcert", "ssl-ca", "sslca", "sslcert", "ssl-cert", "sslkey", "ssl-key"];
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -62,17 +60,13 @@ pub(crate) async fn run(Arguments { database, out, public }: Arguments) -> anyho
 
 /// The configuration's relative paths start from its own folder, and the command line's from this one.
 fn with_absolute_paths(url: &str) -> anyhow::Result<String> {
-    let absolute = |path: &str| anyhow::Ok(std::path::absolute(path)?.to_string_lossy().into_owned());
+    let here = std::path::absolute(".")?;
     if let Some(path) = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:")) {
-        let folder = absolute(".")?.replace('%', "%25").replace('?', "%3F");
+        let folder = here.to_string_lossy().replace('%', "%25").replace('?', "%3F");
         return Ok(if Path::new(path).is_absolute() { url.to_owned() } else { format!("sqlite://{folder}/{path}") });
     }
     let Some(mut parsed) = Url::parse(url).ok().filter(|url| url.query().is_some()) else { return Ok(url.to_owned()) };
-    let mut pairs: Vec<_> = parsed.query_pairs().into_owned().collect();
-    for (_, path) in pairs.iter_mut().filter(|(key, _)| FILE_PARAMETERS.contains(&key.as_str())) {
-        *path = absolute(path)?;
-    }
-    parsed.query_pairs_mut().clear().extend_pairs(pairs);
+    UrlParameters::find_files(&mut parsed, &here);
     Ok(parsed.into())
 }
 

@@ -3,12 +3,14 @@
 //! Each part of the host declares its own settings and asks a [`Document`] for them, so a role never reads, or needs
 //! the secrets of, a section that is not its own.
 
+mod database_url;
 mod document;
 mod files;
 mod problems;
 mod substitute;
 mod values;
 
+pub use database_url::UrlParameters;
 pub use document::{Document, Report};
 pub use files::{Contents, Files};
 pub use problems::{Place, Problems};

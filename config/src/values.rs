@@ -96,6 +96,15 @@ impl fmt::Debug for Keys {
 #[serde(try_from = "String")]
 pub struct Interval(pub Duration);
 
+impl Interval {
+    /// Its length, if that is from a millisecond to this many hours.
+    pub fn up_to_hours(self, hours: u64) -> Result<Duration, String> {
+        let is_in_range = (Duration::from_millis(1)..=Duration::from_hours(hours)).contains(&self.0);
+        let longest = if hours > 48 { format!("{}d", hours / 24) } else { format!("{hours}h") };
+        is_in_range.then_some(self.0).ok_or(format!("it must be from 1ms to {longest}"))
+    }
+}
+
 impl TryFrom<String> for Interval {
     type Error = String;
 

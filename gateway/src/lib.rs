@@ -101,10 +101,8 @@ impl Gateway {
             problems.add(Place::section("identity").key("header"), message);
         }
         let dataset_key = settings.dataset_key.map(|keys| DatasetKey { keys, header });
-        let header_timeout = settings.header_timeout.map_or(DEFAULT_HEADER_TIMEOUT, |timeout| timeout.0);
-        if !(Duration::from_millis(1)..=Duration::from_secs(3600)).contains(&header_timeout) {
-            problems.add(place("header_timeout"), "it must be from 1ms to 1h");
-        }
+        let header_timeout =
+            interval(settings.header_timeout, DEFAULT_HEADER_TIMEOUT, 1, place("header_timeout"), problems);
         Self {
             listen,
             dataset_key,
@@ -149,4 +147,15 @@ impl Gateway {
 
 fn header_name(name: &str, place: Place, problems: &mut Problems) -> Option<HeaderName> {
     name.parse().map_err(|_| problems.add(place, "it is not a legal name for an HTTP header")).ok()
+}
+
+fn interval(
+    set: Option<Interval>,
+    default: Duration,
+    max_hours: u64,
+    place: Place,
+    problems: &mut Problems,
+) -> Duration {
+    let checked = set.map(|set| set.up_to_hours(max_hours).map_err(|cause| problems.add(place, cause)));
+    checked.and_then(Result::ok).unwrap_or(default)
 }

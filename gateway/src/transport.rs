@@ -31,7 +31,7 @@ pub struct ClientTls {
 
 /// A gRPC server as it is configured.
 pub(crate) struct Target {
-    uri: Uri,
+    endpoint: Endpoint,
     tls: Option<ClientTlsConfig>,
 }
 
@@ -47,8 +47,8 @@ impl Target {
             .ok()
             .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some());
         let uri = uri.ok_or_else(|| (None, format!("{address:?} is not an address like \"http://service:50051\"")))?;
-        let mut target = Self { uri, tls: None };
-        match (target.uri.scheme_str(), tls) {
+        let mut target = Self { endpoint: Endpoint::from(uri).connect_timeout(CONNECT_TIMEOUT), tls: None };
+        match (target.endpoint.uri().scheme_str(), tls) {
             (Some("http"), None) => return Ok(target),
             (Some("http"), Some(_)) => {
                 return Err((None, format!("{address:?} must start with https://, since tls is set")));
@@ -57,27 +57,28 @@ impl Target {
         }
         let in_tls = |cause| (Some("tls"), cause);
         target.tls = Some(tls.unwrap_or(&ClientTls::default()).load(target.host(), document).map_err(in_tls)?);
-        target.endpoint().map_err(in_tls)?;
+        target.endpoint = target.configure(target.endpoint.clone()).map_err(in_tls)?;
         Ok(target)
     }
 
     pub(crate) fn host(&self) -> &str {
-        self.uri.host().unwrap_or_default().trim_matches(['[', ']'])
+        self.endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']'])
     }
 
     pub(crate) fn port(&self) -> u16 {
-        self.uri.port_u16().unwrap_or(if self.tls.is_some() { 443 } else { 80 })
+        self.endpoint.uri().port_u16().unwrap_or(if self.tls.is_some() { 443 } else { 80 })
     }
 
     /// Its name is looked up for each connection.
-    pub(crate) fn endpoint(&self) -> Result<Endpoint, String> {
-        self.configure(self.uri.clone().into())
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
     }
 
     /// One of the addresses that its name has. The certificate must still be for the name.
     pub(crate) fn endpoint_at(&self, address: SocketAddr) -> Result<Endpoint, String> {
-        let endpoint = Endpoint::from_shared(format!("{}://{address}", self.uri.scheme_str().unwrap_or_default()));
-        self.configure(endpoint.map_err(|error| error.to_string())?.origin(self.uri.clone()))
+        let endpoint =
+            Endpoint::from_shared(format!("{}://{address}", self.endpoint.uri().scheme_str().unwrap_or_default()));
+        self.configure(endpoint.map_err(|error| error.to_string())?.origin(self.endpoint.uri().clone()))
     }
 
     fn configure(&self, endpoint: Endpoint) -> Result<Endpoint, String> {

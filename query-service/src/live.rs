@@ -111,8 +111,8 @@ impl Live {
         let (database, schema) = self.blueprint.connect(&mut problems).await.ok_or_else(|| outage(&problems))?;
         let datasets = self.baseline.without_dropped_columns(&self.blueprint.datasets, &schema);
         let mut engine = self.blueprint.build(&datasets, database, &schema, &mut problems).await;
-        if !outage(&problems).is_empty() {
-            return Err(outage(&problems));
+        if let Some(outage) = Some(outage(&problems)).filter(|outage| !outage.is_empty()) {
+            return Err(outage);
         }
         engine.catalog.disable_faulty(datasets.keys(), &problems);
         Ok(engine)

@@ -15,7 +15,6 @@ use crate::settings::{AllDatasets, DatabaseSettings};
 use crate::sql::probe;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
-const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 const MAX_CONNECTIONS: usize = 10_000;
 
 /// The configuration as it was read, from which an engine is made anew when the schema changes.
@@ -42,8 +41,8 @@ impl Blueprint {
             ("queue_timeout", settings.queue_timeout),
             ("schema_check_interval", settings.schema_check_interval),
         ] {
-            if !(Duration::from_millis(1)..=LONGEST_INTERVAL).contains(&interval.0) {
-                problems.add(place(key), "it must be from 1ms to 24h");
+            if let Err(cause) = interval.up_to_hours(24) {
+                problems.add(place(key), cause);
                 return None;
             }
         }

@@ -8,13 +8,11 @@ use cortex_host_proto::tool::v1::tool_service_client::ToolServiceClient;
 use cortex_host_proto::tool::v1::{DescribeRequest, DescribeResponse};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
-use tonic::transport::Endpoint;
 use tonic::{Code, Request, Response, Status};
 
 use crate::transport::{self, ClientTls, Target, Transport};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
@@ -30,7 +28,7 @@ pub(super) struct ServiceSettings {
 }
 
 pub(crate) struct Service {
-    endpoint: Endpoint,
+    target: Target,
     pub(super) keys: Option<Keys>,
     timeout: Duration,
     client: RwLock<Client>,
@@ -42,30 +40,27 @@ impl Service {
         let address = settings.endpoint.ok_or(("endpoint", "this key is required".to_owned()))?;
         let target = Target::new(&address, settings.tls.as_ref(), document);
         let target = target.map_err(|(key, cause)| (key.unwrap_or("endpoint"), cause))?;
-        let endpoint = target.endpoint().map_err(|cause| ("tls", cause))?;
-        let timeout = settings.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
-        if !(Duration::from_millis(1)..=MAX_TIMEOUT).contains(&timeout) {
-            return Err(("timeout", "it must be from 1ms to 24h".to_owned()));
-        }
-        let client = RwLock::new(connect(&endpoint, settings.key.as_ref()));
-        Ok(Self { endpoint, keys: settings.key, timeout, client })
+        let timeout = settings.timeout.unwrap_or(Interval(DEFAULT_TIMEOUT)).up_to_hours(24);
+        let timeout = timeout.map_err(|cause| ("timeout", cause))?;
+        let client = RwLock::new(connect(&target, settings.key.as_ref()));
+        Ok(Self { target, keys: settings.key, timeout, client })
     }
 
     pub(super) fn address(&self) -> String {
-        self.endpoint.uri().authority().map(ToString::to_string).unwrap_or_default()
+        self.target.endpoint().uri().authority().map(ToString::to_string).unwrap_or_default()
     }
 
     pub(super) async fn describe(&self) -> Result<DescribeResponse, Status> {
         let described = describe(self.client()).await;
         // The connection may be dead. Pings would tell sooner, but Go's and Java's servers hang up on frequent ones.
         if described.as_ref().is_err_and(|status| status.code() == Code::DeadlineExceeded) {
-            *self.client.write().unwrap_or_else(PoisonError::into_inner) = connect(&self.endpoint, self.keys.as_ref());
+            *self.client.write().unwrap_or_else(PoisonError::into_inner) = connect(&self.target, self.keys.as_ref());
         }
         described
     }
 
     pub(super) async fn describe_without_key(&self) -> Result<DescribeResponse, Status> {
-        describe(connect(&self.endpoint, None)).await
+        describe(connect(&self.target, None)).await
     }
 
     /// Makes one call. If this future is dropped, the service sees the call cancelled.
@@ -85,13 +80,8 @@ impl Service {
     }
 }
 
-fn connect(endpoint: &Endpoint, keys: Option<&Keys>) -> Client {
-    let uri = endpoint.uri();
-    let server = (
-        uri.host().unwrap_or_default(),
-        uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 }),
-    );
-    Client::new(transport::over_network(endpoint.connect_lazy(), server, keys))
+fn connect(target: &Target, keys: Option<&Keys>) -> Client {
+    Client::new(transport::over_network(target.endpoint().connect_lazy(), (target.host(), target.port()), keys))
         .max_decoding_message_size(MAX_ANSWER_BYTES)
 }
 

@@ -1,6 +1,5 @@
 //! The application's database: the only part of the service that does I/O.
 
-mod address;
 mod mysql;
 mod pool;
 mod postgres;
@@ -8,6 +7,8 @@ mod sqlite;
 
 use std::path::Path;
 use std::time::Duration;
+
+use cortex_host_config::UrlParameters;
 
 use self::pool::{CONNECT_TIMEOUT, Driver, Pool};
 pub(crate) use self::sqlite::date_encodings;
@@ -114,11 +115,11 @@ impl Database {
             match url.split_once(':').map(|(scheme, _)| scheme) {
                 Some("sqlite") => sqlite::Sqlite::open(url, directory).await?.pooled(size, AnyPool::Sqlite),
                 Some("postgres" | "postgresql") => {
-                    let url = address::POSTGRES.read(url, directory)?;
+                    let url = UrlParameters::POSTGRES.read(url, directory)?;
                     postgres::Postgres::open(&url, settings).await?.pooled(size, AnyPool::Postgres)
                 }
                 Some("mysql" | "mariadb") => {
-                    let url = address::MYSQL.read(url, directory)?;
+                    let url = UrlParameters::MYSQL.read(url, directory)?;
                     mysql::MySql::open(&url, settings, other_schemas).await?.pooled(size, AnyPool::MySql)
                 }
                 _ => Err("it must start with sqlite://, postgres:// or mysql://".to_owned()),

@@ -14,7 +14,7 @@ use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleErro
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::RunError;
+use super::{RunError, in_time};
 use crate::answer::Answer;
 use crate::sql::Statement;
 
@@ -78,11 +78,8 @@ impl<D: Driver> managed::Manager for Connector<D> {
     type Error = RunError;
 
     async fn create(&self) -> Result<Self::Type, RunError> {
-        match timeout(CONNECT_TIMEOUT, self.0.connect()).await {
-            Ok(Ok(connected)) => Ok((connected, CONNECTIONS.hold(1, IDLE))),
-            Ok(Err(error)) => Err(RunError::Unreachable(error.to_string())),
-            Err(_) => Err(RunError::Unreachable("connecting timed out".to_owned())),
-        }
+        let connected = in_time(self.0.connect()).await.map_err(|error| RunError::Unreachable(error.to_string()))?;
+        Ok((connected, CONNECTIONS.hold(1, IDLE)))
     }
 
     async fn recycle(&self, _: &mut Self::Type, metrics: &Metrics) -> RecycleResult<RunError> {
