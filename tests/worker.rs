@@ -24,7 +24,7 @@ fn request(filter: wire::Filter) -> wire::RunQueryRequest {
         dataset: "jobs".to_owned(),
         query,
         claims_json: default_claims().to_string(),
-        time_zone: None,
+        ..Default::default()
     }
 }
 

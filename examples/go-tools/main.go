@@ -66,11 +66,19 @@ func refund(ctx context.Context, input refundInput, run *toolkit.Run) (refunded,
 }
 
 // session stands for a look in your session store.
-func session(_ context.Context, token string) (*toolkit.User, error) {
+func session(ctx context.Context, token string) (*toolkit.User, error) {
 	if token != "sample-session" {
 		return nil, nil
 	}
-	return &toolkit.User{ID: "sample-user", Claims: map[string]any{"tenant_id": 1}}, nil
+	return account(ctx, "sample-user")
+}
+
+// account stands for a look in your table of users.
+func account(_ context.Context, id string) (*toolkit.User, error) {
+	if id != "sample-user" {
+		return nil, nil
+	}
+	return &toolkit.User{ID: id, Claims: map[string]any{"sub": id, "tenant_id": 1}}, nil
 }
 
 func main() {
@@ -91,6 +99,7 @@ func main() {
 		Name: "refund", Description: "Pay back part or all of a shipped order.", RequiresApproval: true,
 	}, refund)
 	service.IdentifyUsers(session)
+	service.LookUpUsers(account)
 	service.OnApprovalRequested(func(_ context.Context, run *toolkit.Run) error {
 		log.Printf("approval requested in thread %s", run.GetThreadId())
 		return nil

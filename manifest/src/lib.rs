@@ -44,6 +44,9 @@ pub fn conflicts(manifests: &[&DescribeResponse]) -> Vec<String> {
     if manifests.iter().filter(|manifest| manifest.resolves_users).count() > 1 {
         faults.push("only one service may resolve users".to_owned());
     }
+    if manifests.iter().filter(|manifest| manifest.resolves_subjects).count() > 1 {
+        faults.push("only one service may resolve subjects".to_owned());
+    }
     faults
 }
 

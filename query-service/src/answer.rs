@@ -92,7 +92,12 @@ impl Answer {
 
     pub(crate) fn finish(mut self) -> wire::RunQueryResponse {
         self.json.push(b']');
-        wire::RunQueryResponse { rows_json: self.json.into(), row_count: self.rows, truncated: self.truncated }
+        wire::RunQueryResponse {
+            rows_json: self.json.into(),
+            row_count: self.rows,
+            truncated: self.truncated,
+            ..Default::default()
+        }
     }
 }
 

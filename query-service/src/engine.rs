@@ -11,7 +11,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, info_span};
 
 use crate::answer::Answer;
-use crate::bind::bind;
+use crate::bind::{bind, describe};
 use crate::catalog::Catalog;
 use crate::claims;
 use crate::database::{Database, RunError};
@@ -24,7 +24,7 @@ use crate::zone::Zone;
 
 const READINESS_TIMEOUT: Duration = Duration::from_secs(2);
 
-const MAX_TRACED_SQL: usize = 8192;
+const MAX_SHOWN_SQL: usize = 8192;
 
 static STATEMENTS: Durations = Durations::named("db.client.operation.duration");
 
@@ -52,12 +52,18 @@ pub struct Explanation {
 
 impl Engine {
     pub(crate) async fn run(&self, request: &wire::RunQueryRequest, payload: &Json) -> Outcome<wire::RunQueryResponse> {
-        let (statement, answer) = self.compile(request, payload)?;
-        self.execute(&request.dataset, statement, answer).await
+        let (statement, answer, warnings) = self.compile(request, payload)?;
+        let sql = if request.include_sql { shown(&statement).to_owned() } else { String::new() };
+        Ok(wire::RunQueryResponse { warnings, sql, ..self.execute(&request.dataset, statement, answer).await? })
+    }
+
+    pub(crate) fn list(&self, request: &wire::ListDatasetsRequest) -> Outcome<Vec<wire::Dataset>> {
+        let Some(claims_json) = &request.claims_json else { return Ok(self.catalog.manifest()) };
+        describe(&self.catalog, request.dataset.as_deref(), &self.catalog.claims.read(&claims::payload(claims_json)?)?)
     }
 
     pub(crate) async fn explain(&self, request: &wire::RunQueryRequest) -> Outcome<Explanation> {
-        let (statement, _) = self.compile(request, &claims::payload(&request.claims_json)?)?;
+        let (statement, ..) = self.compile(request, &claims::payload(&request.claims_json)?)?;
         let (sql, parameters) =
             (statement.text.clone(), statement.parameters.iter().map(ToString::to_string).collect());
         let (prefix, columns) = self.database.dialect.explain();
@@ -78,20 +84,22 @@ impl Engine {
         self.database.ping(READINESS_TIMEOUT).await.map_err(|error| error.to_string())
     }
 
-    fn compile(&self, request: &wire::RunQueryRequest, payload: &Json) -> Outcome<(Statement, Answer)> {
+    fn compile(&self, request: &wire::RunQueryRequest, payload: &Json) -> Outcome<(Statement, Answer, Vec<String>)> {
         let claims = self.catalog.claims.read(payload)?;
-        let zone = request.time_zone.as_deref().map(|name| Zone::named(name, self.zone_offsets, Timestamp::now()));
+        let offsets = if request.historical_offsets { ZoneOffsets::Historical } else { self.zone_offsets };
+        let zone = request.time_zone.as_deref().map(|name| Zone::named(name, offsets, Timestamp::now()));
         let zone = zone.transpose().at("timeZone").at("context")?.unwrap_or_default();
         let empty = wire::Query::default();
         let query = request.query.as_ref().unwrap_or(&empty);
 
-        let bound = info_span!("bind").in_scope(|| bind(&self.catalog, &request.dataset, query, &claims, zone))?;
+        let mut bound = info_span!("bind").in_scope(|| bind(&self.catalog, &request.dataset, query, &claims, zone))?;
+        let warnings = std::mem::take(&mut bound.warnings);
         let plan = info_span!("plan").in_scope(|| plan(bound));
         let mut statement = info_span!("render").in_scope(|| render(&plan, &claims, &*self.database.dialect))?;
         statement.policies = self.catalog.policies(plan.sources.iter().map(|source| source.rows), &claims);
 
         let keys = plan.answer.row.iter().map(|(key, expr)| (key.as_str(), expr.ty));
-        Ok((statement, Answer::new(keys, zone, plan.answer.limit, self.max_answer_bytes)))
+        Ok((statement, Answer::new(keys, zone, plan.answer.limit, self.max_answer_bytes), warnings))
     }
 
     /// Rows are encoded as they arrive, so one span covers both stages.
@@ -106,7 +114,7 @@ impl Engine {
             db.system.name = system,
             db.operation.name = "SELECT",
             db.collection.name = table.map(|table| table.name.as_str()),
-            db.query.text = &statement.text[..statement.text.floor_char_boundary(MAX_TRACED_SQL)],
+            db.query.text = shown(&statement),
             db.response.returned_rows = Empty,
             "error.type" = Empty,
             cortex.dataset = dataset,
@@ -165,4 +173,8 @@ impl Engine {
         };
         Failure::new(kind, message)
     }
+}
+
+fn shown(statement: &Statement) -> &str {
+    &statement.text[..statement.text.floor_char_boundary(MAX_SHOWN_SQL)]
 }

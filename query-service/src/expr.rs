@@ -163,6 +163,7 @@ pub(crate) struct BoundQuery<'c> {
     /// Grouping with `having`, windows with `qualify`, then the rank. Any of them may be empty.
     pub(crate) stages: [Stage<'c>; 3],
     pub(crate) answer: Projection<'c>,
+    pub(crate) warnings: Vec<String>,
 }
 
 pub(crate) struct Projection<'c> {

@@ -35,9 +35,9 @@ pub(crate) fn routes(service: Arc<Live>, keys: Option<Keys>) -> Routes {
 impl QueryService for Live {
     async fn list_datasets(
         &self,
-        _: Request<wire::ListDatasetsRequest>,
+        request: Request<wire::ListDatasetsRequest>,
     ) -> Result<Response<wire::ListDatasetsResponse>, Status> {
-        Ok(Response::new(wire::ListDatasetsResponse { datasets: self.engine().catalog.manifest() }))
+        Ok(Response::new(wire::ListDatasetsResponse { datasets: self.engine().list(request.get_ref())? }))
     }
 
     async fn run_query(

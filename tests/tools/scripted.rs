@@ -86,4 +86,11 @@ impl ToolService for Scripted {
     async fn resolve_user(&self, request: Request<wire::ResolveUserRequest>) -> Reply<wire::ResolveUserResponse> {
         self.answer(&request, |claims_json| wire::ResolveUserResponse { claims_json })
     }
+
+    async fn resolve_subject(
+        &self,
+        request: Request<wire::ResolveSubjectRequest>,
+    ) -> Reply<wire::ResolveSubjectResponse> {
+        self.answer(&request, |claims_json| wire::ResolveSubjectResponse { claims_json })
+    }
 }

@@ -54,6 +54,7 @@ pub struct ToolService {
     pub(crate) verify: Option<Handler<String, Option<User>>>,
     pub(crate) approval_requested: Option<Handler<Run, ()>>,
     pub(crate) resolve_user: Option<Handler<wire::ResolveUserRequest, Claims>>,
+    pub(crate) resolve_subject: Option<Handler<String, Claims>>,
 }
 
 impl ToolService {
@@ -171,6 +172,16 @@ impl ToolService {
             resolve(request.token, Some(request.dataset).filter(|dataset| !dataset.is_empty())).boxed()
         };
         self.resolve_user = Some(Box::new(call));
+        self
+    }
+
+    /// Gives the claims that the user with this `sub` has now, for MCP and the console under that resolver.
+    pub fn resolve_subject<Answer>(mut self, resolve: impl Fn(String) -> Answer + Send + Sync + 'static) -> Self
+    where
+        Answer: Future<Output = Result<Claims, Error>> + Send + 'static,
+    {
+        self.manifest.resolves_subjects = true;
+        self.resolve_subject = Some(Box::new(move |subject| resolve(subject).boxed()));
         self
     }
 

@@ -119,6 +119,14 @@ impl tool_service_server::ToolService for Served {
         let claims = call(self.0.resolve_user.as_ref(), request.into_inner()).await?;
         Ok(Response::new(wire::ResolveUserResponse { claims_json: Value::Object(claims).to_string() }))
     }
+
+    async fn resolve_subject(
+        &self,
+        request: Request<wire::ResolveSubjectRequest>,
+    ) -> Reply<wire::ResolveSubjectResponse> {
+        let claims = call(self.0.resolve_subject.as_ref(), request.into_inner().subject).await?;
+        Ok(Response::new(wire::ResolveSubjectResponse { claims_json: Value::Object(claims).to_string() }))
+    }
 }
 
 /// A panic fails its own call alone. Left to the server, it would look like a broken connection.

@@ -29,6 +29,7 @@ type Service struct {
 	tools     map[string]func(context.Context, string, *Run) (any, error)
 	variables map[string]func(context.Context, *Run) (any, error)
 	identify  func(context.Context, string) (*User, error)
+	lookUp    func(context.Context, string) (*User, error)
 	notify    func(context.Context, *Run) error
 }
 
@@ -74,6 +75,11 @@ func AddVariable[T string | bool | int | int64 | float64](
 // IdentifyUsers serves Cortex's /verify and the gateway's tool_service resolver. A nil user means a bad token.
 func (service *Service) IdentifyUsers(identify func(ctx context.Context, token string) (*User, error)) {
 	service.manifest.VerifiesTokens, service.manifest.ResolvesUsers, service.identify = true, true, identify
+}
+
+// LookUpUsers serves MCP and the console under that resolver. A nil user means one who has no access any more.
+func (service *Service) LookUpUsers(lookUp func(ctx context.Context, id string) (*User, error)) {
+	service.manifest.ResolvesSubjects, service.lookUp = true, lookUp
 }
 
 // OnApprovalRequested is told when a call waits for a person's approval. The event is the run's ContextJson.

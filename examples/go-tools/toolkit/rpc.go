@@ -63,6 +63,21 @@ func (r rpc) ResolveUser(ctx context.Context, request *toolv1.ResolveUserRequest
 	return &toolv1.ResolveUserResponse{ClaimsJson: user.GetClaimsJson()}, err
 }
 
+func (r rpc) ResolveSubject(ctx context.Context, request *toolv1.ResolveSubjectRequest) (*toolv1.ResolveSubjectResponse, error) {
+	user, err := r.lookUp(ctx, request.GetSubject())
+	if err != nil {
+		return nil, err
+	}
+	if user == nil {
+		return nil, Forbidden("There is no such user.")
+	}
+	if user.Claims == nil {
+		return &toolv1.ResolveSubjectResponse{}, nil
+	}
+	claims, err := json.Marshal(user.Claims)
+	return &toolv1.ResolveSubjectResponse{ClaimsJson: string(claims)}, err
+}
+
 func (r rpc) NotifyApprovalRequested(ctx context.Context, request *toolv1.NotifyApprovalRequestedRequest) (*toolv1.NotifyApprovalRequestedResponse, error) {
 	return &toolv1.NotifyApprovalRequestedResponse{}, r.notify(ctx, request.GetRun())
 }

@@ -52,6 +52,7 @@ impl DatasetCall {
             query: Some(query),
             claims_json,
             time_zone: time_zone.flatten(),
+            ..Default::default()
         })
     }
 

@@ -88,8 +88,10 @@ impl Workers {
     }
 
     pub(crate) async fn list_datasets(&self) -> Result<wire::ListDatasetsResponse, Status> {
-        self.call(wire::ListDatasetsRequest {}, async |mut client: Client, request| client.list_datasets(request).await)
-            .await
+        self.call(wire::ListDatasetsRequest::default(), async |mut client: Client, request| {
+            client.list_datasets(request).await
+        })
+        .await
     }
 
     pub(crate) async fn run_query(&self, request: wire::RunQueryRequest) -> Result<wire::RunQueryResponse, Status> {

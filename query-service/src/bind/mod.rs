@@ -4,6 +4,7 @@
 
 mod clock;
 mod condition;
+mod fan_out;
 mod literal;
 mod operand;
 mod row;
@@ -13,6 +14,7 @@ use cortex_host_proto::query::v1 as wire;
 
 use self::row::Row;
 use self::sources::Sources;
+pub(crate) use self::sources::describe;
 use crate::catalog::Catalog;
 use crate::claims::Claims;
 use crate::expr::{
@@ -85,6 +87,13 @@ impl<'c> Binder<'c, '_> {
         if query.limit == Some(0) {
             return refuse("It must be at least 1.").at("limit");
         }
+        // In a grouped query the windows read groups, which no join repeats.
+        let warnings = if self.is_grouped() {
+            let aliases = query.aggregate.iter().map(|aggregate| &aggregate.alias);
+            fan_out::warnings(&self.sources, aliases.zip(&grouping.definitions[query.group_by.len()..]))
+        } else {
+            fan_out::warnings(&self.sources, query.window.iter().map(|window| &window.alias).zip(&windows.definitions))
+        };
         let max_rows = self.sources.root().max_rows;
         let answer = Projection {
             row: self.row.into_keys(),
@@ -92,7 +101,7 @@ impl<'c> Binder<'c, '_> {
             offset: query.offset.min(MAX_ROW_COUNT) as i64,
             limit: query.limit.map_or(max_rows, |limit| limit.min(max_rows.into()) as u32),
         };
-        Ok(BoundQuery { sources: self.sources.finish(), filter, stages: [grouping, windows, rank], answer })
+        Ok(BoundQuery { sources: self.sources.finish(), filter, stages: [grouping, windows, rank], answer, warnings })
     }
 
     fn is_grouped(&self) -> bool {

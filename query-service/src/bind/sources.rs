@@ -2,7 +2,9 @@
 //!
 //! A column or a relation that the user may not read is treated exactly as one that does not exist.
 
-use crate::catalog::{Catalog, Column, Dataset, Field, KeyPair, Relation, RelationKind, Rows};
+use cortex_host_proto::query::v1 as wire;
+
+use crate::catalog::{Cardinality, Catalog, Column, Dataset, Field, KeyPair, Relation, RelationKind, Rows};
 use crate::claims::{ClaimId, Claims};
 use crate::expr::{Cell, Expr, JoinKey, Node, Slot, SortKey, Source};
 use crate::failure::{Failure, Kind, Outcome, refuse};
@@ -21,30 +23,56 @@ pub(super) struct Sources<'c, 'u> {
 }
 
 /// A dataset at the end of a path of relations.
-struct Visit<'c> {
-    dataset: &'c Dataset,
+pub(super) struct Visit<'c> {
+    pub(super) dataset: &'c Dataset,
     source: usize,
     /// The visit that it was reached from, and by which relation.
-    reached_by: Option<(usize, &'c str)>,
+    pub(super) reached_by: Option<(usize, &'c str)>,
+    pub(super) cardinality: Cardinality,
+}
+
+/// What this user may read of one dataset, or of each that they may read at all.
+pub(crate) fn describe(catalog: &Catalog, name: Option<&str>, claims: &Claims<'_>) -> Outcome<Vec<wire::Dataset>> {
+    let sources = Sources::none(catalog, claims);
+    let describe = |dataset| {
+        let columns = sources.columns_of(dataset).filter(|column| sources.need_for(column).is_ok());
+        catalog.describe(dataset, columns, sources.relations_of(dataset))
+    };
+    match name {
+        Some(name) => Ok(vec![describe(Sources::open(catalog, name, claims)?.root())]),
+        None => Ok(sources.readable().map(describe).collect()),
+    }
 }
 
 impl<'c, 'u> Sources<'c, 'u> {
+    fn none(catalog: &'c Catalog, claims: &'u Claims<'u>) -> Self {
+        Self { catalog, claims, sources: Vec::new(), visits: Vec::new(), slots: 0 }
+    }
+
     pub(super) fn open(catalog: &'c Catalog, name: &str, claims: &'u Claims<'u>) -> Outcome<Self> {
-        let mut sources = Self { catalog, claims, sources: Vec::new(), visits: Vec::new(), slots: 0 };
+        let mut sources = Self::none(catalog, claims);
         let Some(dataset) = catalog.datasets.get(name) else {
             sources.check_in_service(name, name)?;
-            let readable = catalog.datasets.values().filter(|dataset| sources.admit(dataset, name).is_ok());
-            let offer = suggestion(name, "datasets", readable.map(|dataset| dataset.name.as_str()));
+            let offer = suggestion(name, "datasets", sources.readable().map(|dataset| dataset.name.as_str()));
             return refuse(format!("There is no dataset {}. {offer}", quoted(name)));
         };
         sources.admit(dataset, name)?;
         let source = sources.add_source(&dataset.rows)?;
-        sources.visits.push(Visit { dataset, source, reached_by: None });
+        sources.visits.push(Visit { dataset, source, reached_by: None, cardinality: Cardinality::default() });
         Ok(sources)
     }
 
     pub(super) fn root(&self) -> &'c Dataset {
         self.visits[0].dataset
+    }
+
+    pub(super) fn visits(&self) -> &[Visit<'c>] {
+        &self.visits
+    }
+
+    /// The visit that a cell was read from.
+    pub(super) fn visit_of(&self, cell: Slot) -> Option<usize> {
+        self.visits.iter().position(|visit| self.sources[visit.source].fields.iter().any(|(slot, _)| *slot == cell))
     }
 
     pub(super) fn new_slot(&mut self) -> Slot {
@@ -143,7 +171,12 @@ impl<'c, 'u> Sources<'c, 'u> {
                 self.join(link, &through.keys, &target.rows, true)?
             }
         };
-        self.visits.push(Visit { dataset: target, source, reached_by: Some((from, name)) });
+        self.visits.push(Visit {
+            dataset: target,
+            source,
+            reached_by: Some((from, name)),
+            cardinality: relation.cardinality,
+        });
         Ok(self.visits.len() - 1)
     }
 
@@ -177,9 +210,7 @@ impl<'c, 'u> Sources<'c, 'u> {
         {
             Some((slot, _)) => *slot,
             None => {
-                if let Field::Computed(template) = &column.field {
-                    self.need(template.claims(), &column.name)?;
-                }
+                self.need_for(column)?;
                 let slot = self.new_slot();
                 self.sources[source].fields.push((slot, column));
                 slot
@@ -214,6 +245,14 @@ impl<'c, 'u> Sources<'c, 'u> {
             let (written, claim) = (quoted(written), quoted(claim));
             Err(Failure::forbidden(format!("Reading {written} takes the claim {claim}, which this user lacks.")))
         })
+    }
+
+    fn need_for(&self, column: &Column) -> Outcome<()> {
+        if let Field::Computed(template) = &column.field { self.need(template.claims(), &column.name) } else { Ok(()) }
+    }
+
+    fn readable(&self) -> impl Iterator<Item = &'c Dataset> {
+        self.catalog.datasets.values().filter(|dataset| self.admit(dataset, &dataset.name).is_ok())
     }
 
     fn find_column(&self, dataset: &'c Dataset, name: &str) -> Option<&'c Column> {

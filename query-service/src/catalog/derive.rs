@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use heck::{ToLowerCamelCase, ToUpperCamelCase};
 
 use super::build::Draft;
-use super::{Column, DatasetId, JoinTable, KeyPair, Relation, RelationKind, Rows, columns};
+use super::{Cardinality, Column, DatasetId, JoinTable, KeyPair, Relation, RelationKind, Rows, columns};
 use crate::claims::Requirement;
 use crate::schema::{ForeignKey, Schema, Table};
 
@@ -37,6 +37,8 @@ struct Keys {
     require: Requirement,
     /// The last pair's names.
     on: (String, String),
+    /// At each end, whether they leave part of the primary key out.
+    cardinality: Cardinality,
 }
 
 impl<'a> Deriver<'a> {
@@ -134,11 +136,21 @@ impl Keys {
         }
         let last = pairs.last()?;
         let (require, on) = (last.require(), (last.local.name.clone(), last.remote.name.clone()));
-        Some(Self { pairs, exposed, require, on })
+        let cardinality = Cardinality {
+            to_many: !identify_a_row(to.table, pairs.iter().map(|pair| &pair.remote)),
+            from_many: !identify_a_row(from.table, pairs.iter().map(|pair| &pair.local)),
+        };
+        Some(Self { pairs, exposed, require, on, cardinality })
     }
 
     fn into_relation(self, dataset: DatasetId, kind: RelationKind, names: Vec<String>) -> Derived {
-        let relation = Relation { dataset, keys: self.pairs, kind, require: self.require, on: self.on };
+        // What a foreign key refers to is unique, also where it is not the primary key.
+        let cardinality = match kind {
+            RelationKind::Reference => Cardinality { to_many: false, ..self.cardinality },
+            RelationKind::Collection => Cardinality { from_many: false, ..self.cardinality },
+            RelationKind::ManyToMany(_) => Cardinality { to_many: true, from_many: true },
+        };
+        let relation = Relation { dataset, keys: self.pairs, kind, cardinality, require: self.require, on: self.on };
         Derived { relation, names, exposed: self.exposed }
     }
 }
@@ -149,6 +161,13 @@ impl KeyPair {
         require.extend(&self.remote.require);
         require
     }
+}
+
+/// Whether these columns take in the table's whole primary key.
+pub(super) fn identify_a_row<'c>(table: &Table, columns: impl Iterator<Item = &'c Column> + Clone) -> bool {
+    let is_among =
+        |key: &usize| columns.clone().any(|column| column.field.table_name() == Some(&table.columns[*key].name));
+    !table.primary_key.is_empty() && table.primary_key.iter().all(is_among)
 }
 
 /// The other foreign key, when the table's primary key is exactly `near` and one more.

@@ -6,17 +6,25 @@ use super::{Catalog, Column, Dataset, Relation, RelationKind};
 use crate::value::Type;
 
 impl Catalog {
+    /// Every dataset in service, whoever may read it.
     pub(crate) fn manifest(&self) -> Vec<wire::Dataset> {
-        self.datasets.values().filter(|dataset| self.serves(dataset)).map(|dataset| self.describe(dataset)).collect()
+        let serves = |dataset: &&Dataset| !self.disabled.contains(&dataset.name);
+        let works = |(_, relation): &(&str, &Relation)| relation.datasets().all(|id| serves(&&self.datasets[id]));
+        let whole = |dataset: &Dataset| {
+            let relations = dataset.relations.iter().map(|(name, relation)| (name.as_str(), relation));
+            self.describe(dataset, dataset.columns.values(), relations.filter(works))
+        };
+        self.datasets.values().filter(serves).map(whole).collect()
     }
 
-    fn serves(&self, dataset: &Dataset) -> bool {
-        !self.disabled.contains(&dataset.name)
-    }
-
-    fn describe(&self, dataset: &Dataset) -> wire::Dataset {
-        let relation = |(name, relation): (&String, &Relation)| wire::Relation {
-            name: name.clone(),
+    pub(crate) fn describe<'c>(
+        &self,
+        dataset: &Dataset,
+        columns: impl Iterator<Item = &'c Column>,
+        relations: impl Iterator<Item = (&'c str, &'c Relation)>,
+    ) -> wire::Dataset {
+        let relation = |(name, relation): (&str, &Relation)| wire::Relation {
+            name: name.to_owned(),
             dataset: self.datasets[relation.dataset].name.clone(),
             local_column: relation.on.0.clone(),
             remote_column: relation.on.1.clone(),
@@ -24,14 +32,13 @@ impl Catalog {
                 RelationKind::ManyToMany(join_table) => join_table.name.clone(),
                 RelationKind::Reference | RelationKind::Collection => String::new(),
             },
+            to_many: relation.cardinality.to_many,
         };
-        let works =
-            |(_, relation): &(&String, &Relation)| relation.datasets().all(|id| self.serves(&self.datasets[id]));
         wire::Dataset {
             name: dataset.name.clone(),
             description: dataset.description.clone(),
-            columns: dataset.columns.values().map(describe_column).collect(),
-            relations: dataset.relations.iter().filter(works).map(relation).collect(),
+            columns: columns.map(describe_column).collect(),
+            relations: relations.map(relation).collect(),
             max_rows: dataset.max_rows,
         }
     }

@@ -103,6 +103,7 @@ pub(crate) struct Relation {
     /// From this dataset to the other one, or to the join table.
     pub(crate) keys: Vec<KeyPair>,
     pub(crate) kind: RelationKind,
+    pub(crate) cardinality: Cardinality,
     /// The `require` rules of its key columns, whose values a join would give away.
     pub(crate) require: Requirement,
     /// The columns that the manifest shows for it.
@@ -114,6 +115,15 @@ pub(crate) enum RelationKind {
     Reference,
     Collection,
     ManyToMany(Box<JoinTable>),
+}
+
+/// Whether a row can have several partners, as far as foreign and primary keys tell.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cardinality {
+    /// A row of the dataset that has the relation.
+    pub(crate) to_many: bool,
+    /// A row of the dataset that it leads to.
+    pub(crate) from_many: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -68,8 +68,13 @@ async fn refund(input: Refund, run: Run) -> Result<Refunded, Error> {
 
 /// Stands for a look in your session store.
 fn session(token: &str) -> Option<User> {
-    let claims = Claims::from_iter([("tenant_id".to_owned(), 1.into())]);
-    (token == "sample-session").then(|| User { id: "sample-user".to_owned(), claims })
+    account("sample-user").filter(|_| token == "sample-session")
+}
+
+/// Stands for a look in your table of users.
+fn account(id: &str) -> Option<User> {
+    let claims = Claims::from_iter([("sub".to_owned(), id.into()), ("tenant_id".to_owned(), 1.into())]);
+    (id == "sample-user").then(|| User { id: id.to_owned(), claims })
 }
 
 #[tokio::main]
@@ -87,6 +92,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         .resolve_user(async |token, _dataset| {
             Ok(session(&token).ok_or_else(|| Error::forbidden("Sign in again."))?.claims)
         })
+        .resolve_subject(async |id| Ok(account(&id).ok_or_else(|| Error::forbidden("There is no such user."))?.claims))
         .on_approval_requested(async |run| {
             tracing::info!("approval requested in thread {}", run.thread_id.unwrap_or_default());
             Ok(())

@@ -125,8 +125,10 @@ type DescribeResponse struct {
 	ReceivesApprovalRequests bool `protobuf:"varint,4,opt,name=receives_approval_requests,json=receivesApprovalRequests,proto3" json:"receives_approval_requests,omitempty"`
 	// ResolveUser is implemented. Only one of a gateway's services may say so.
 	ResolvesUsers bool `protobuf:"varint,5,opt,name=resolves_users,json=resolvesUsers,proto3" json:"resolves_users,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// ResolveSubject is implemented. Only one of a gateway's services may say so.
+	ResolvesSubjects bool `protobuf:"varint,6,opt,name=resolves_subjects,json=resolvesSubjects,proto3" json:"resolves_subjects,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *DescribeResponse) Reset() {
@@ -190,6 +192,13 @@ func (x *DescribeResponse) GetReceivesApprovalRequests() bool {
 func (x *DescribeResponse) GetResolvesUsers() bool {
 	if x != nil {
 		return x.ResolvesUsers
+	}
+	return false
+}
+
+func (x *DescribeResponse) GetResolvesSubjects() bool {
+	if x != nil {
+		return x.ResolvesSubjects
 	}
 	return false
 }
@@ -359,6 +368,8 @@ func (x *Tool) GetRequiresApproval() bool {
 }
 
 // The agent's run that a call belongs to. Cortex says all of it, but for `claims_json`.
+//
+// In a call from MCP the agent is "mcp", the user's id and claims are verified, and there is no token.
 type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 1 to 64 characters. Empty only in an event that names no agent.
@@ -906,7 +917,8 @@ func (x *ResolveUserRequest) GetDataset() string {
 
 type ResolveUserResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An object shaped like a token's payload, which the configuration's [claims] are read from.
+	// An object shaped like a token's payload, which the configuration's [claims] are read from. To sign in to the console
+	// or to an MCP client with this token, it must have a "sub".
 	ClaimsJson    string `protobuf:"bytes,1,opt,name=claims_json,json=claimsJson,proto3" json:"claims_json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -949,18 +961,109 @@ func (x *ResolveUserResponse) GetClaimsJson() string {
 	return ""
 }
 
+type ResolveSubjectRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The "sub" that the user signed in with. Never empty.
+	Subject       string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolveSubjectRequest) Reset() {
+	*x = ResolveSubjectRequest{}
+	mi := &file_cortex_tool_v1_tool_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolveSubjectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolveSubjectRequest) ProtoMessage() {}
+
+func (x *ResolveSubjectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cortex_tool_v1_tool_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolveSubjectRequest.ProtoReflect.Descriptor instead.
+func (*ResolveSubjectRequest) Descriptor() ([]byte, []int) {
+	return file_cortex_tool_v1_tool_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ResolveSubjectRequest) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+type ResolveSubjectResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in ResolveUserResponse.
+	ClaimsJson    string `protobuf:"bytes,1,opt,name=claims_json,json=claimsJson,proto3" json:"claims_json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolveSubjectResponse) Reset() {
+	*x = ResolveSubjectResponse{}
+	mi := &file_cortex_tool_v1_tool_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolveSubjectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolveSubjectResponse) ProtoMessage() {}
+
+func (x *ResolveSubjectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_cortex_tool_v1_tool_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolveSubjectResponse.ProtoReflect.Descriptor instead.
+func (*ResolveSubjectResponse) Descriptor() ([]byte, []int) {
+	return file_cortex_tool_v1_tool_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ResolveSubjectResponse) GetClaimsJson() string {
+	if x != nil {
+		return x.ClaimsJson
+	}
+	return ""
+}
+
 var File_cortex_tool_v1_tool_proto protoreflect.FileDescriptor
 
 const file_cortex_tool_v1_tool_proto_rawDesc = "" +
 	"\n" +
 	"\x19cortex/tool/v1/tool.proto\x12\x0ecortex.tool.v1\"\x11\n" +
-	"\x0fDescribeRequest\"\x84\x02\n" +
+	"\x0fDescribeRequest\"\xb1\x02\n" +
 	"\x10DescribeResponse\x126\n" +
 	"\tvariables\x18\x01 \x03(\v2\x18.cortex.tool.v1.VariableR\tvariables\x12*\n" +
 	"\x05tools\x18\x02 \x03(\v2\x14.cortex.tool.v1.ToolR\x05tools\x12'\n" +
 	"\x0fverifies_tokens\x18\x03 \x01(\bR\x0everifiesTokens\x12<\n" +
 	"\x1areceives_approval_requests\x18\x04 \x01(\bR\x18receivesApprovalRequests\x12%\n" +
-	"\x0eresolves_users\x18\x05 \x01(\bR\rresolvesUsers\"\x95\x01\n" +
+	"\x0eresolves_users\x18\x05 \x01(\bR\rresolvesUsers\x12+\n" +
+	"\x11resolves_subjects\x18\x06 \x01(\bR\x10resolvesSubjects\"\x95\x01\n" +
 	"\bVariable\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x120\n" +
@@ -1013,19 +1116,25 @@ const file_cortex_tool_v1_tool_proto_rawDesc = "" +
 	"\adataset\x18\x02 \x01(\tR\adataset\"6\n" +
 	"\x13ResolveUserResponse\x12\x1f\n" +
 	"\vclaims_json\x18\x01 \x01(\tR\n" +
+	"claimsJson\"1\n" +
+	"\x15ResolveSubjectRequest\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\"9\n" +
+	"\x16ResolveSubjectResponse\x12\x1f\n" +
+	"\vclaims_json\x18\x01 \x01(\tR\n" +
 	"claimsJson*|\n" +
 	"\fVariableType\x12\x1d\n" +
 	"\x19VARIABLE_TYPE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14VARIABLE_TYPE_STRING\x10\x01\x12\x18\n" +
 	"\x14VARIABLE_TYPE_NUMBER\x10\x02\x12\x19\n" +
-	"\x15VARIABLE_TYPE_BOOLEAN\x10\x032\xd2\x04\n" +
+	"\x15VARIABLE_TYPE_BOOLEAN\x10\x032\xb8\x05\n" +
 	"\vToolService\x12R\n" +
 	"\bDescribe\x12\x1f.cortex.tool.v1.DescribeRequest\x1a .cortex.tool.v1.DescribeResponse\"\x03\x90\x02\x01\x12j\n" +
 	"\x10ResolveVariables\x12'.cortex.tool.v1.ResolveVariablesRequest\x1a(.cortex.tool.v1.ResolveVariablesResponse\"\x03\x90\x02\x01\x12M\n" +
 	"\bCallTool\x12\x1f.cortex.tool.v1.CallToolRequest\x1a .cortex.tool.v1.CallToolResponse\x12[\n" +
 	"\vVerifyToken\x12\".cortex.tool.v1.VerifyTokenRequest\x1a#.cortex.tool.v1.VerifyTokenResponse\"\x03\x90\x02\x01\x12z\n" +
 	"\x17NotifyApprovalRequested\x12..cortex.tool.v1.NotifyApprovalRequestedRequest\x1a/.cortex.tool.v1.NotifyApprovalRequestedResponse\x12[\n" +
-	"\vResolveUser\x12\".cortex.tool.v1.ResolveUserRequest\x1a#.cortex.tool.v1.ResolveUserResponse\"\x03\x90\x02\x01B9\n" +
+	"\vResolveUser\x12\".cortex.tool.v1.ResolveUserRequest\x1a#.cortex.tool.v1.ResolveUserResponse\"\x03\x90\x02\x01\x12d\n" +
+	"\x0eResolveSubject\x12%.cortex.tool.v1.ResolveSubjectRequest\x1a&.cortex.tool.v1.ResolveSubjectResponse\"\x03\x90\x02\x01B9\n" +
 	"\x0ecortex.tool.v1P\x01Z%cortex-host/gen/cortex/tool/v1;toolv1b\x06proto3"
 
 var (
@@ -1041,7 +1150,7 @@ func file_cortex_tool_v1_tool_proto_rawDescGZIP() []byte {
 }
 
 var file_cortex_tool_v1_tool_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cortex_tool_v1_tool_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_cortex_tool_v1_tool_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_cortex_tool_v1_tool_proto_goTypes = []any{
 	(VariableType)(0),                       // 0: cortex.tool.v1.VariableType
 	(*DescribeRequest)(nil),                 // 1: cortex.tool.v1.DescribeRequest
@@ -1059,6 +1168,8 @@ var file_cortex_tool_v1_tool_proto_goTypes = []any{
 	(*NotifyApprovalRequestedResponse)(nil), // 13: cortex.tool.v1.NotifyApprovalRequestedResponse
 	(*ResolveUserRequest)(nil),              // 14: cortex.tool.v1.ResolveUserRequest
 	(*ResolveUserResponse)(nil),             // 15: cortex.tool.v1.ResolveUserResponse
+	(*ResolveSubjectRequest)(nil),           // 16: cortex.tool.v1.ResolveSubjectRequest
+	(*ResolveSubjectResponse)(nil),          // 17: cortex.tool.v1.ResolveSubjectResponse
 }
 var file_cortex_tool_v1_tool_proto_depIdxs = []int32{
 	3,  // 0: cortex.tool.v1.DescribeResponse.variables:type_name -> cortex.tool.v1.Variable
@@ -1073,14 +1184,16 @@ var file_cortex_tool_v1_tool_proto_depIdxs = []int32{
 	10, // 9: cortex.tool.v1.ToolService.VerifyToken:input_type -> cortex.tool.v1.VerifyTokenRequest
 	12, // 10: cortex.tool.v1.ToolService.NotifyApprovalRequested:input_type -> cortex.tool.v1.NotifyApprovalRequestedRequest
 	14, // 11: cortex.tool.v1.ToolService.ResolveUser:input_type -> cortex.tool.v1.ResolveUserRequest
-	2,  // 12: cortex.tool.v1.ToolService.Describe:output_type -> cortex.tool.v1.DescribeResponse
-	7,  // 13: cortex.tool.v1.ToolService.ResolveVariables:output_type -> cortex.tool.v1.ResolveVariablesResponse
-	9,  // 14: cortex.tool.v1.ToolService.CallTool:output_type -> cortex.tool.v1.CallToolResponse
-	11, // 15: cortex.tool.v1.ToolService.VerifyToken:output_type -> cortex.tool.v1.VerifyTokenResponse
-	13, // 16: cortex.tool.v1.ToolService.NotifyApprovalRequested:output_type -> cortex.tool.v1.NotifyApprovalRequestedResponse
-	15, // 17: cortex.tool.v1.ToolService.ResolveUser:output_type -> cortex.tool.v1.ResolveUserResponse
-	12, // [12:18] is the sub-list for method output_type
-	6,  // [6:12] is the sub-list for method input_type
+	16, // 12: cortex.tool.v1.ToolService.ResolveSubject:input_type -> cortex.tool.v1.ResolveSubjectRequest
+	2,  // 13: cortex.tool.v1.ToolService.Describe:output_type -> cortex.tool.v1.DescribeResponse
+	7,  // 14: cortex.tool.v1.ToolService.ResolveVariables:output_type -> cortex.tool.v1.ResolveVariablesResponse
+	9,  // 15: cortex.tool.v1.ToolService.CallTool:output_type -> cortex.tool.v1.CallToolResponse
+	11, // 16: cortex.tool.v1.ToolService.VerifyToken:output_type -> cortex.tool.v1.VerifyTokenResponse
+	13, // 17: cortex.tool.v1.ToolService.NotifyApprovalRequested:output_type -> cortex.tool.v1.NotifyApprovalRequestedResponse
+	15, // 18: cortex.tool.v1.ToolService.ResolveUser:output_type -> cortex.tool.v1.ResolveUserResponse
+	17, // 19: cortex.tool.v1.ToolService.ResolveSubject:output_type -> cortex.tool.v1.ResolveSubjectResponse
+	13, // [13:20] is the sub-list for method output_type
+	6,  // [6:13] is the sub-list for method input_type
 	6,  // [6:6] is the sub-list for extension type_name
 	6,  // [6:6] is the sub-list for extension extendee
 	0,  // [0:6] is the sub-list for field type_name
@@ -1097,7 +1210,7 @@ func file_cortex_tool_v1_tool_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cortex_tool_v1_tool_proto_rawDesc), len(file_cortex_tool_v1_tool_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

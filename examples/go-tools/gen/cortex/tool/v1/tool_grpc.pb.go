@@ -27,6 +27,7 @@ const (
 	ToolService_VerifyToken_FullMethodName             = "/cortex.tool.v1.ToolService/VerifyToken"
 	ToolService_NotifyApprovalRequested_FullMethodName = "/cortex.tool.v1.ToolService/NotifyApprovalRequested"
 	ToolService_ResolveUser_FullMethodName             = "/cortex.tool.v1.ToolService/ResolveUser"
+	ToolService_ResolveSubject_FullMethodName          = "/cortex.tool.v1.ToolService/ResolveSubject"
 )
 
 // ToolServiceClient is the client API for ToolService service.
@@ -68,6 +69,9 @@ type ToolServiceClient interface {
 	NotifyApprovalRequested(ctx context.Context, in *NotifyApprovalRequestedRequest, opts ...grpc.CallOption) (*NotifyApprovalRequestedResponse, error)
 	// Turns a token into claims, when the gateway has resolver = "tool_service". Refuse with PERMISSION_DENIED.
 	ResolveUser(ctx context.Context, in *ResolveUserRequest, opts ...grpc.CallOption) (*ResolveUserResponse, error)
+	// Gives a user's claims as they are now. A gateway with resolver = "tool_service" asks on each request to MCP or to the
+	// console. Refuse a user who has no access any more with PERMISSION_DENIED.
+	ResolveSubject(ctx context.Context, in *ResolveSubjectRequest, opts ...grpc.CallOption) (*ResolveSubjectResponse, error)
 }
 
 type toolServiceClient struct {
@@ -138,6 +142,16 @@ func (c *toolServiceClient) ResolveUser(ctx context.Context, in *ResolveUserRequ
 	return out, nil
 }
 
+func (c *toolServiceClient) ResolveSubject(ctx context.Context, in *ResolveSubjectRequest, opts ...grpc.CallOption) (*ResolveSubjectResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResolveSubjectResponse)
+	err := c.cc.Invoke(ctx, ToolService_ResolveSubject_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ToolServiceServer is the server API for ToolService service.
 // All implementations must embed UnimplementedToolServiceServer
 // for forward compatibility.
@@ -177,6 +191,9 @@ type ToolServiceServer interface {
 	NotifyApprovalRequested(context.Context, *NotifyApprovalRequestedRequest) (*NotifyApprovalRequestedResponse, error)
 	// Turns a token into claims, when the gateway has resolver = "tool_service". Refuse with PERMISSION_DENIED.
 	ResolveUser(context.Context, *ResolveUserRequest) (*ResolveUserResponse, error)
+	// Gives a user's claims as they are now. A gateway with resolver = "tool_service" asks on each request to MCP or to the
+	// console. Refuse a user who has no access any more with PERMISSION_DENIED.
+	ResolveSubject(context.Context, *ResolveSubjectRequest) (*ResolveSubjectResponse, error)
 	mustEmbedUnimplementedToolServiceServer()
 }
 
@@ -204,6 +221,9 @@ func (UnimplementedToolServiceServer) NotifyApprovalRequested(context.Context, *
 }
 func (UnimplementedToolServiceServer) ResolveUser(context.Context, *ResolveUserRequest) (*ResolveUserResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ResolveUser not implemented")
+}
+func (UnimplementedToolServiceServer) ResolveSubject(context.Context, *ResolveSubjectRequest) (*ResolveSubjectResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResolveSubject not implemented")
 }
 func (UnimplementedToolServiceServer) mustEmbedUnimplementedToolServiceServer() {}
 func (UnimplementedToolServiceServer) testEmbeddedByValue()                     {}
@@ -334,6 +354,24 @@ func _ToolService_ResolveUser_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ToolService_ResolveSubject_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResolveSubjectRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ToolServiceServer).ResolveSubject(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ToolService_ResolveSubject_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ToolServiceServer).ResolveSubject(ctx, req.(*ResolveSubjectRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ToolService_ServiceDesc is the grpc.ServiceDesc for ToolService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -364,6 +402,10 @@ var ToolService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ResolveUser",
 			Handler:    _ToolService_ResolveUser_Handler,
+		},
+		{
+			MethodName: "ResolveSubject",
+			Handler:    _ToolService_ResolveSubject_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

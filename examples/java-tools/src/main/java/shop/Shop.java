@@ -65,8 +65,13 @@ public final class Shop {
 
   /** Stands for a look in your session store. */
   private static Optional<Tools.User> session(String token) {
-    return token.equals("sample-session")
-        ? Optional.of(new Tools.User("sample-user", Map.of("tenant_id", 1)))
+    return token.equals("sample-session") ? account("sample-user") : Optional.empty();
+  }
+
+  /** Stands for a look in your table of users. */
+  private static Optional<Tools.User> account(String id) {
+    return id.equals("sample-user")
+        ? Optional.of(new Tools.User(id, Map.of("sub", id, "tenant_id", 1)))
         : Optional.empty();
   }
 
@@ -93,6 +98,7 @@ public final class Shop {
                 Refunded.class,
                 Shop::refund)
             .identifyUsers(Shop::session)
+            .lookUpUsers(Shop::account)
             .onApprovalRequested(
                 run -> LOG.info("approval requested in thread " + run.getThreadId()));
     if (System.getenv("TOOLS_SELF_TEST") != null) {

@@ -6,6 +6,8 @@ import cortex.tool.v1.DescribeRequest;
 import cortex.tool.v1.DescribeResponse;
 import cortex.tool.v1.NotifyApprovalRequestedRequest;
 import cortex.tool.v1.NotifyApprovalRequestedResponse;
+import cortex.tool.v1.ResolveSubjectRequest;
+import cortex.tool.v1.ResolveSubjectResponse;
 import cortex.tool.v1.ResolveUserRequest;
 import cortex.tool.v1.ResolveUserResponse;
 import cortex.tool.v1.ResolveVariablesRequest;
@@ -77,6 +79,16 @@ final class Calls extends ToolServiceGrpc.ToolServiceImplBase {
       var user = tools.identify.apply(request.getToken());
       var claims = user.orElseThrow(() -> Refusal.forbidden("Sign in again.")).claims();
       return ResolveUserResponse.newBuilder().setClaimsJson(json(claims)).build();
+    });
+  }
+
+  @Override
+  public void resolveSubject(
+      ResolveSubjectRequest request, StreamObserver<ResolveSubjectResponse> reply) {
+    answer(reply, () -> {
+      var user = tools.lookUp.apply(request.getSubject());
+      var claims = user.orElseThrow(() -> Refusal.forbidden("There is no such user.")).claims();
+      return ResolveSubjectResponse.newBuilder().setClaimsJson(json(claims)).build();
     });
   }
 

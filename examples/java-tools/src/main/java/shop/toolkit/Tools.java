@@ -53,6 +53,7 @@ public final class Tools {
   final Map<String, Handler<String, ?>> handlers = new HashMap<>();
   final Map<String, Function<Run, ?>> variables = new LinkedHashMap<>();
   Function<String, Optional<User>> identify;
+  Function<String, Optional<User>> lookUp;
   Consumer<Run> approvalRequested;
 
   /** Starts a tool's declaration. The description is what the model reads to choose the tool. */
@@ -101,6 +102,13 @@ public final class Tools {
   public Tools identifyUsers(Function<String, Optional<User>> identify) {
     manifest.setVerifiesTokens(true).setResolvesUsers(true);
     this.identify = identify;
+    return this;
+  }
+
+  /** Serves MCP and the console under that resolver. Empty means a user with no access any more. */
+  public Tools lookUpUsers(Function<String, Optional<User>> lookUp) {
+    manifest.setResolvesSubjects(true);
+    this.lookUp = lookUp;
     return this;
   }
 
