@@ -12,21 +12,24 @@ use crate::trigger;
 pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
     let mut configuration = Configuration::load(config)?;
     let has_any = |sections: &[&str]| sections.iter().any(|section| configuration.document.has(section));
-    let (has_gateway, has_datasets) =
-        (has_any(&["gateway", "identity", "tool_services"]), has_any(&["database", "claims", "datasets"]));
+    let (has_gateway, has_datasets) = (
+        has_any(&["gateway", "identity", "tool_services", "mcp", "sign_in", "console"]),
+        has_any(&["database", "claims", "datasets"]),
+    );
 
     let has_triggers = has_any(&["triggers"]);
     trigger::client(&mut configuration);
 
-    let gateway = has_gateway.then(|| configuration.gateway());
+    let hop = configuration.hop();
+    let gateway = has_gateway.then(|| configuration.gateway(&hop)).flatten();
     match &gateway {
         Some(gateway) => gateway.check(&mut configuration.problems).await,
+        None if has_gateway => {}
         None => {
             let note = "there is none, so this file is not for `serve`";
             configuration.problems.note(&Place::section("gateway"), note);
         }
     }
-    let hop = configuration.hop();
     hop.server_tls.iter().for_each(|tls| drop(tls.load(&mut configuration)));
     // The file is often checked before the workers are deployed, so their absence is no problem.
     if let Some(workers) = configuration.remote_workers(&hop)

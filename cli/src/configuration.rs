@@ -3,18 +3,34 @@
 use std::path::Path;
 
 use anyhow::Context;
-use cortex_host_config::{Document, Files, Keys, OneOrMany, Problems};
+use cortex_host_config::{Document, Files, Keys, OneOrMany, Place, Problems};
 use cortex_host_gateway::{ClientTls, Gateway, Workers};
 use cortex_host_query_service::QueryService;
 use serde::Deserialize;
 
 use crate::worker::ServerTls;
 
-const SECTIONS: [&str; 9] =
-    ["project", "gateway", "identity", "claims", "database", "query_service", "tool_services", "triggers", "datasets"];
+const SECTIONS: [&str; 13] = [
+    "project",
+    "gateway",
+    "identity",
+    "mcp",
+    "sign_in",
+    "console",
+    "ops",
+    "claims",
+    "database",
+    "query_service",
+    "tool_services",
+    "triggers",
+    "datasets",
+];
+
+const MAX_PROJECT_NAME: usize = 64;
 
 pub(crate) struct Configuration {
     pub(crate) document: Document,
+    pub(crate) project: String,
     pub(crate) problems: Problems,
 }
 
@@ -36,16 +52,22 @@ impl Configuration {
     pub(crate) fn load_through(path: &Path, files: &Files) -> anyhow::Result<Self> {
         let (document, mut problems) = (Document::load(path, files)?, Problems::default());
         document.allow_only(&SECTIONS, &mut problems);
-        let _project: String = document.section("project", &mut problems);
-        Ok(Self { document, problems })
+        let project: Option<String> = document.section("project", &mut problems);
+        let project = project.unwrap_or_else(|| "default".to_owned());
+        if !is_project_name(&project) {
+            let rule = format!("it goes into URLs, so it takes 1 to {MAX_PROJECT_NAME} letters, digits, - and _");
+            problems.add(Place::section("project"), rule);
+        }
+        Ok(Self { document, project, problems })
     }
 
     pub(crate) fn hop(&mut self) -> Hop {
         self.document.section("query_service", &mut self.problems)
     }
 
-    pub(crate) fn gateway(&mut self) -> Gateway {
-        Gateway::configure(&self.document, &mut self.problems)
+    pub(crate) fn gateway(&mut self, hop: &Hop) -> Option<Gateway> {
+        let has_datasets = hop.endpoints.is_some() || self.document.has("datasets");
+        Gateway::configure(&self.document, &self.project, has_datasets, &mut self.problems)
     }
 
     pub(crate) fn remote_workers(&mut self, hop: &Hop) -> Option<Workers> {
@@ -68,4 +90,9 @@ impl Configuration {
         self.document.verdict(self.problems)?;
         parts.context("the configuration is incomplete")
     }
+}
+
+fn is_project_name(name: &str) -> bool {
+    (1..=MAX_PROJECT_NAME).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }

@@ -9,6 +9,7 @@ mod reload;
 mod serve;
 mod shutdown;
 mod stdio;
+mod token;
 mod trigger;
 mod worker;
 
@@ -53,6 +54,9 @@ enum Command {
     },
     /// Run one query as a user
     Query(query::Arguments),
+    /// Mint, list and revoke access tokens for MCP clients
+    #[command(subcommand)]
+    Token(token::Command),
     /// Fire a Cortex trigger or follow a firing, and print it as JSON
     #[command(subcommand)]
     Trigger(trigger::Command),
@@ -86,6 +90,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(file) => serve::run(&file.config).await,
         Command::Worker { file, listen } => worker::run(&file.config, &listen).await,
         Command::Query(arguments) => query::run(arguments).await,
+        Command::Token(command) => token::run(command).await,
         Command::Trigger(command) => trigger::run(command).await,
     }
 }

@@ -1,54 +1,68 @@
 //! `cortex-host serve`.
 
+use std::cell::Cell;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::OnceLock;
 
 use anyhow::Context;
-use cortex_host_gateway::Workers;
+use cortex_host_gateway::{Gateway, Workers};
 use tokio::net::TcpListener;
+use tokio::sync::OnceCell;
 
 use crate::configuration::Configuration;
 use crate::reload::Reloading;
 use crate::shutdown;
 
 pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
-    serve(config, None, |address| tracing::info!("the gateway listens on {address}")).await
+    serve(config, None, &[], |address| tracing::info!("the gateway listens on {address}")).await
 }
 
-/// `listen` overrides the configured address.
+/// `listen` overrides the configured address. Anyone may sign in as one of `sample_users`.
 pub(crate) async fn serve(
     config: &Path,
     listen: Option<&str>,
+    sample_users: &[(String, String)],
     announce: impl FnOnce(SocketAddr),
 ) -> anyhow::Result<()> {
-    let first_address = OnceLock::new();
+    // The first configuration's address, and what that came to.
+    let (first, listener) = (OnceCell::new(), Cell::new(None));
     let site = Reloading::start(config, async |mut configuration: Configuration| {
-        let gateway = configuration.gateway();
         let hop = configuration.hop();
+        let gateway = configuration.gateway(&hop);
         let workers = match hop.endpoints {
-            _ if !gateway.needs_workers() => None,
+            _ if !gateway.as_ref().is_some_and(Gateway::needs_workers) => None,
             Some(_) => configuration.remote_workers(&hop),
             None => configuration.query_service().await.map(|service| Workers::in_process(service.into_routes(None))),
         };
-        let workers = configuration.accept_to_serve(Some(workers))?;
-        if let (Some(workers), Some(_is_a_reload)) = (&workers, first_address.get()) {
+        let mut gateway = configuration.accept_to_serve(gateway)?;
+        gateway.offer_sample_users(sample_users);
+        if let (Some(workers), Some(_is_a_reload)) = (&workers, first.get()) {
             workers.settle().await;
         }
-        if first_address.get_or_init(|| gateway.listen_address().to_owned()) != gateway.listen_address() {
+        let address = listen.unwrap_or(gateway.listen_address());
+        let bind = async || {
+            let bound = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+            let both = (address.to_owned(), bound.local_addr()?);
+            listener.set(Some(bound));
+            anyhow::Ok(both)
+        };
+        let (first_address, bound) = first.get_or_try_init(bind).await?;
+        if first_address != address {
             tracing::warn!("gateway.listen has changed, which takes effect at the next start");
         }
-        Ok(gateway.into_site(workers))
+        Ok(gateway.into_site(workers, first_address, *bound))
     })
     .await?;
 
-    let address = listen.or(first_address.get().map(String::as_str)).unwrap_or_default();
-    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let listener = listener.take().context("nothing listens")?;
     let (address, current) = (listener.local_addr()?, site.subscribe());
-    site.alongside(shutdown::run_until_signal(async |stop| {
+    let served = site.alongside(shutdown::run_until_signal(async |stop| {
         announce(address);
-        cortex_host_gateway::serve(listener, current, stop).await;
+        cortex_host_gateway::serve(listener, current.clone(), stop).await;
         anyhow::Ok(())
-    }))
-    .await
+    }));
+    let served = served.await;
+    let closed = current.borrow().close();
+    closed.await;
+    served
 }

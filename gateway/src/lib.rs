@@ -1,32 +1,45 @@
-//! The HTTP gateway: finds out who is calling, and turns Cortex's JSON into gRPC and back.
+//! The HTTP gateway: finds out who is calling, and turns Cortex's JSON and MCP into gRPC and back.
 //!
-//! It holds no state between requests, and never touches the application's database.
+//! What it keeps between requests is in the ops store. It never touches the application's database.
 
 mod body;
+mod calls;
+mod console;
 mod datasets;
+mod fetch;
+mod form;
 mod identity;
 mod json;
 mod listen;
+mod mcp;
+mod oauth;
 mod observe;
+mod portal;
 mod refusal;
 mod router;
 mod server;
+mod text;
 mod tools;
 mod transport;
 mod workers;
 
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cortex_host_config::{Document, Interval, Keys, Place, Problems};
+use cortex_host_ops::Ops;
 use http::HeaderName;
 use serde::Deserialize;
 
+use self::calls::Calls;
 pub use self::datasets::DatasetCall;
 use self::datasets::{DatasetKey, Datasets, Unsent};
 use self::identity::Identity;
+pub use self::identity::terms;
 pub use self::listen::{Site, serve};
+use self::portal::{Naming, Portal};
 pub use self::refusal::Refusal;
 use self::server::Server;
 use self::tools::ToolServices;
@@ -43,6 +56,9 @@ const DEFAULT_HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 #[serde(default, deny_unknown_fields)]
 struct GatewaySettings {
     listen: Option<String>,
+    public_url: Option<String>,
+    allowed_hosts: Vec<String>,
+    allowed_origins: Vec<String>,
     dataset_key: Option<Keys>,
     dataset_key_header: Option<String>,
     server_key: Option<Keys>,
@@ -55,7 +71,12 @@ struct GatewaySettings {
 
 /// A gateway whose configuration has been read.
 pub struct Gateway {
+    project: String,
     listen: String,
+    naming: Naming,
+    portal: Option<portal::Settings>,
+    needs_workers: bool,
+    ops: Ops,
     dataset_key: Option<DatasetKey>,
     server_key: Option<Keys>,
     identity: Option<Arc<Identity>>,
@@ -67,27 +88,36 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Reads `[gateway]`, `[identity]` and `[[tool_services]]`. One that comes with problems must not serve.
-    pub fn configure(document: &Document, problems: &mut Problems) -> Self {
+    /// Reads the gateway's sections. One that comes with problems must not serve.
+    ///
+    /// `has_datasets` is whether the configuration has datasets of its own, or workers.
+    pub fn configure(document: &Document, project: &str, has_datasets: bool, problems: &mut Problems) -> Option<Self> {
         let place = |key| Place::section("gateway").key(key);
         let settings: GatewaySettings = document.section("gateway", problems);
-        let listen = settings.listen.unwrap_or_else(|| DEFAULT_LISTEN.to_owned());
+        let listen = settings.listen.clone().unwrap_or_else(|| DEFAULT_LISTEN.to_owned());
         if listen.rsplit_once(':').is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err()) {
             problems.add(place("listen"), format!("it must be a host and a port, like \"{DEFAULT_LISTEN}\""));
         }
-        let tools = Arc::new(ToolServices::configure(document, settings.reserved_names, problems));
+        let tools = Arc::new(ToolServices::configure(document, settings.reserved_names.clone(), problems));
         let has_server_key = settings.server_key.is_some() || problems.is_unreadable(&place("server_key"));
-        match (settings.dataset_key.is_some(), has_server_key) {
-            (false, false) => {
-                problems.add(place("dataset_key"), "set it to serve /api/datasets, or server_key to serve /api/cortex")
-            }
-            (false, true) if document.has("datasets") => {
-                problems.note(&place("dataset_key"), "without it /api/datasets is not served")
-            }
-            (true, false) if !tools.is_empty() => {
-                problems.note(&place("server_key"), "without it /api/cortex is not served")
-            }
-            _ => {}
+        let portal = portal::Settings::read(document, problems);
+        let has_cortex = settings.dataset_key.is_some() || has_server_key;
+        if !has_cortex && (portal.is_none() || !["identity", "sign_in", "mcp"].iter().any(|name| document.has(name))) {
+            let message = "set it to serve /api/datasets, server_key to serve /api/cortex, or [identity] to serve MCP";
+            problems.add(place("dataset_key"), message);
+        } else if settings.dataset_key.is_none() && has_datasets {
+            problems.note(&place("dataset_key"), "without it /api/datasets is not served");
+        }
+        if !has_server_key && !tools.is_empty() {
+            problems.note(&place("server_key"), "without it /api/cortex is not served");
+        }
+        let GatewaySettings { public_url, allowed_hosts, allowed_origins, .. } = &settings;
+        let naming = Naming::new(public_url.as_deref(), allowed_hosts, allowed_origins, problems);
+        if portal.is_some()
+            && public_url.is_none()
+            && listen.parse().is_ok_and(|on: SocketAddr| on.ip().is_unspecified())
+        {
+            problems.note(&place("public_url"), "without it MCP clients can sign in from this machine alone");
         }
 
         let identity = (settings.dataset_key.is_some() || document.has("identity"))
@@ -103,7 +133,12 @@ impl Gateway {
         let dataset_key = settings.dataset_key.map(|keys| DatasetKey { keys, header });
         let header_timeout =
             interval(settings.header_timeout, DEFAULT_HEADER_TIMEOUT, 1, place("header_timeout"), problems);
-        Self {
+        Some(Self {
+            project: project.to_owned(),
+            needs_workers: dataset_key.is_some() || (portal.is_some() && has_datasets),
+            ops: Ops::configure(document, project, problems)?,
+            naming,
+            portal,
             listen,
             dataset_key,
             server_key: settings.server_key,
@@ -113,20 +148,37 @@ impl Gateway {
             max_requests: settings.max_requests.unwrap_or(DEFAULT_MAX_REQUESTS),
             unsent: Unsent::new(settings.max_unsent_bytes.unwrap_or(DEFAULT_MAX_UNSENT_BYTES)),
             header_timeout,
-        }
+        })
     }
 
-    /// Reports what only the network can tell: the faults of the tool services and of the identity provider.
+    /// Lets anyone sign in as these users, each a name and an end-user token. It is for the demo.
+    pub fn offer_sample_users(&mut self, users: &[(String, String)]) {
+        self.portal.iter_mut().for_each(|portal| portal.sample_users = users.to_vec());
+    }
+
+    /// Reports what only the network can tell: the faults of the tool services, the identity provider and the ops store.
     pub async fn check(&self, problems: &mut Problems) {
         let a_service_resolves_users = self.tools.check(problems).await;
         if let Some(identity) = &self.identity {
             identity.check(a_service_resolves_users, problems).await;
         }
+        self.ops.check(problems).await;
+        let Some(portal) = &self.portal else { return };
+        if let Some(provider) = &portal.provider {
+            provider.check().await.unwrap_or_else(|cause| problems.add(Place::section("sign_in").key("issuer"), cause));
+        }
+        if self.identity.as_ref().is_some_and(|identity| identity.resolving_services().is_some())
+            && a_service_resolves_users == Some(true)
+            && !self.tools.offer().manifests().any(|manifest| manifest.resolves_subjects)
+        {
+            let note = "no tool service resolves subjects, so nobody can use MCP or the console";
+            problems.note(&Place::section("identity").key("resolver"), note);
+        }
     }
 
     /// Whether it serves datasets, and so has to be given [`Workers`].
     pub fn needs_workers(&self) -> bool {
-        self.dataset_key.is_some()
+        self.needs_workers
     }
 
     /// The configured host and port.
@@ -134,14 +186,24 @@ impl Gateway {
         &self.listen
     }
 
-    /// Its routes, ready to be served.
-    pub fn into_site(self, workers: Option<Workers>) -> Site {
-        let datasets = self.dataset_key.zip(self.identity.clone()).zip(workers);
-        let datasets =
-            datasets.map(|((key, identity), workers)| Datasets { key, identity, workers, unsent: self.unsent });
-        let server = self.server_key.map(|keys| Server { keys, tools: self.tools, identity: self.identity });
-        let router = router::router(datasets, server, self.max_requests.get());
-        Site { router, max_connections: self.max_connections, header_timeout: self.header_timeout }
+    /// Its routes, ready to be served at `listen`, which has come to `bound`.
+    pub fn into_site(self, workers: Option<Workers>, listen: &str, bound: SocketAddr) -> Site {
+        let Self { project, identity, ops, .. } = self;
+        let calls = Calls { workers: workers.clone(), tools: self.tools, ops: ops.clone(), unsent: self.unsent };
+        let mut protocols = Vec::new();
+        if let Some((key, identity)) = self.dataset_key.zip(identity.clone()) {
+            protocols.push(datasets::routes(Datasets { key, identity, calls: calls.clone() }));
+        }
+        if let Some(keys) = self.server_key {
+            protocols.push(server::routes(Server { keys, calls: calls.clone(), identity: identity.clone() }));
+        }
+        if let Some(settings) = self.portal {
+            let address = self.naming.at(listen, bound);
+            let portal = Arc::new(Portal { project, address, settings, identity, calls });
+            protocols.extend([mcp::routes(&portal), oauth::routes(&portal), console::routes(&portal)]);
+        }
+        let router = router::router(protocols, workers, self.max_requests.get());
+        Site { router, max_connections: self.max_connections, header_timeout: self.header_timeout, ops }
     }
 }
 

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
+use cortex_host_ops::Ops;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
@@ -28,6 +29,15 @@ pub struct Site {
     pub(crate) router: Router,
     pub(crate) max_connections: NonZeroUsize,
     pub(crate) header_timeout: Duration,
+    pub(crate) ops: Ops,
+}
+
+impl Site {
+    /// Writes what is left of the audit log. It is for after the last call.
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        let ops = self.ops.clone();
+        async move { ops.close().await }
+    }
 }
 
 /// Gives each request to the site that is current, until `stop` is ready and the calls in progress have been answered.

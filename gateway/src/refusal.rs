@@ -8,8 +8,8 @@ use tonic::{Code, Status};
 #[derive(Debug, thiserror::Error)]
 #[error("{kind}: {detail}")]
 pub struct Refusal {
-    status: StatusCode,
-    kind: &'static str,
+    pub(crate) status: StatusCode,
+    pub(crate) kind: &'static str,
     pub(crate) detail: String,
 }
 
@@ -77,6 +77,16 @@ impl From<Status> for Refusal {
                 Self::internal()
             }
         }
+    }
+}
+
+impl From<cortex_host_ops::Error> for Refusal {
+    fn from(error: cortex_host_ops::Error) -> Self {
+        if let cortex_host_ops::Error::Refused(detail) = error {
+            return Self::invalid(detail);
+        }
+        tracing::warn!(%error, "a call could not be served");
+        Self::unavailable()
     }
 }
 

@@ -10,14 +10,12 @@ use axum::routing::get;
 use http::StatusCode;
 use tokio::sync::Semaphore;
 
-use crate::datasets::{self, Datasets};
 use crate::observe::observe;
 use crate::refusal::Refusal;
-use crate::server::{self, Server};
+use crate::workers::Workers;
 
-/// Readiness does not count the tool services: one that is down must not take the gateway out of service.
-pub(crate) fn router(datasets: Option<Datasets>, server: Option<Server>, max_requests: usize) -> Router {
-    let workers = datasets.as_ref().map(|datasets| datasets.workers.clone());
+/// Readiness counts neither the tool services nor the ops store: their outage must not take the gateway out of service.
+pub(crate) fn router(protocols: Vec<Router>, workers: Option<Workers>, max_requests: usize) -> Router {
     let ready = async move || {
         if let Some(workers) = workers
             && let Err(failure) = workers.check_ready().await
@@ -30,10 +28,10 @@ pub(crate) fn router(datasets: Option<Datasets>, server: Option<Server>, max_req
     let wrong_method =
         async || Refusal::invalid("This path does not take this method.").with_status(StatusCode::METHOD_NOT_ALLOWED);
     let unknown_path = async || Refusal::invalid("This host has no such path.").with_status(StatusCode::NOT_FOUND);
-    let protocols = datasets.map(datasets::routes).into_iter().chain(server.map(server::routes));
     // Each protocol has places of its own, so that slow tools starve no query.
     let places = || Arc::new(Semaphore::new(max_requests.min(Semaphore::MAX_PERMITS)));
     protocols
+        .into_iter()
         .map(|routes| routes.route_layer(middleware::from_fn_with_state(places(), admit)))
         .fold(Router::new(), Router::merge)
         .route("/healthz", get("alive\n"))

@@ -13,8 +13,8 @@ mod setup;
 
 #[cfg(feature = "grpc")]
 pub use grpc::{TracedClient, TracedServer};
-pub use metrics::{Durations, Held, Level};
+pub use metrics::{Durations, Held, Level, Tally};
 pub use opentelemetry::KeyValue;
-pub use propagation::{CallersTrace, pass_trace_on, trace_id};
+pub use propagation::{CallersTrace, in_current_trace, pass_trace_on, trace_id};
 #[cfg(feature = "export")]
 pub use setup::Telemetry;

@@ -1,10 +1,10 @@
-//! The two kinds of metric that the host has. Neither costs anything until an exporter is installed.
+//! The kinds of metric that the host has. None costs anything until an exporter is installed.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use opentelemetry::metrics::{Histogram, UpDownCounter};
+use opentelemetry::metrics::{Counter, Histogram, UpDownCounter};
 use opentelemetry::{KeyValue, global};
 
 /// The bounds that OpenTelemetry advises for requests, and two below them.
@@ -18,6 +18,9 @@ pub struct Durations(&'static str, OnceLock<Histogram<f64>>);
 
 /// How many of something there are now.
 pub struct Level(&'static str, OnceLock<UpDownCounter<i64>>);
+
+/// How many of something there have been.
+pub struct Tally(&'static str, OnceLock<Counter<u64>>);
 
 /// Counts towards a [`Level`] until it is dropped.
 #[must_use]
@@ -59,6 +62,20 @@ impl Level {
             counter.add(amount, &attributes);
             (counter, amount, attributes)
         }))
+    }
+}
+
+impl Tally {
+    /// Declares it.
+    pub const fn named(name: &'static str) -> Self {
+        Self(name, OnceLock::new())
+    }
+
+    /// Adds to it.
+    pub fn add(&self, amount: u64) {
+        if IS_EXPORTED.load(Ordering::Relaxed) {
+            self.1.get_or_init(|| global::meter("cortex-host").u64_counter(self.0).build()).add(amount, &[]);
+        }
     }
 }
 

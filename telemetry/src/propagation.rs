@@ -31,6 +31,11 @@ impl CallersTrace {
     }
 }
 
+/// Keeps `work` in the current trace, though it is done after the current request's handler has returned.
+pub fn in_current_trace<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    work.in_current_span().with_current_context()
+}
+
 /// Adds the headers that make the next hop a child of `span`, or of OpenTelemetry's current span if it is not traced.
 pub fn pass_trace_on(span: &Span, headers: &mut HeaderMap) {
     let context = Some(span.context())

@@ -59,7 +59,8 @@ impl Telemetry {
             Some("json") => lines.event_format(JsonLines).boxed(),
             Some(other) => return Err(format!("CORTEX_LOG_FORMAT is {other:?}, and must be text or json").into()),
         };
-        let level = EnvFilter::new(setting("RUST_LOG").as_deref().unwrap_or(DEFAULT_LOG_LEVEL));
+        // rmcp logs several lines for each request, so it is heard only when it is named.
+        let level = EnvFilter::new(format!("rmcp=off,{}", setting("RUST_LOG").as_deref().unwrap_or(DEFAULT_LOG_LEVEL)));
         let logs = lines.with_filter(level.and(filter_fn(|metadata| metadata.is_event())));
         // With no exporter this disables spans altogether, so they cost nothing.
         let is_exporting = telemetry.traces.is_some();

@@ -166,7 +166,10 @@ async fn every_route(language: Language) {
     );
 
     let verify = async |token| Reply::to(host.server_post("verify", json!({ "token": token }))).await.answered();
-    assert_eq!(verify("sample-session").await, json!({ "sub": "sample-user", "claims": { "sub": "sample-user", "tenant_id": 1 } }));
+    assert_eq!(
+        verify("sample-session").await,
+        json!({ "sub": "sample-user", "claims": { "sub": "sample-user", "tenant_id": 1 } })
+    );
     assert_eq!(verify("stale").await, json!({ "sub": null }));
 
     let event = Reply::to(

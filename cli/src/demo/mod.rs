@@ -42,8 +42,15 @@ pub(crate) async fn run(listen: &str) -> anyhow::Result<()> {
     let shop = shop::create(&folder.path().join("shop.db")).await.context("cannot create the demo's database")?;
     let tools = tools::declare(shop, &secret)?.key(tools_key);
 
+    let users = [
+        ("Finance at the coffee roaster", tour.roaster.clone()),
+        ("Support at the tea house", tour.teahouse.clone()),
+        ("The host's admin", token(&secret, "host-admin", 1, "admin")?),
+    ]
+    .map(|(name, token)| (name.to_owned(), token));
+
     tokio::select! {
-        ended = serve(&tour.config, Some(listen), |address| print!("{}", tour.text(address))) => ended,
+        ended = serve(&tour.config, Some(listen), &users, |address| print!("{}", tour.text(address))) => ended,
         ended = tools.serve(tools_listener, std::future::pending()) => Ok(ended?),
     }
 }

@@ -69,6 +69,8 @@ impl Tour {
         ];
         format!(
             "# The sample shop is at http://{address}. Paste these into another terminal. Ctrl-C stops it.\n\n{}\
+             # The console is at http://{address}/console. To connect Claude Code, and sign in as a sample user:\n\
+             #   claude mcp add --transport http cortex-shop http://{address}/mcp/p/shop/b/main\n\n\
              # The configuration behind all this is {}\n",
             calls.map(|(what, call)| format!("# {what}\n{call}\n\n")).concat(),
             config.display(),

@@ -38,7 +38,10 @@ impl ServerTls {
         self.client_ca_file.is_some()
     }
 
-    pub(crate) fn load(&self, Configuration { document, problems }: &mut Configuration) -> Option<Arc<ServerConfig>> {
+    pub(crate) fn load(
+        &self,
+        Configuration { document, problems, .. }: &mut Configuration,
+    ) -> Option<Arc<ServerConfig>> {
         let report = |cause| problems.add(Place::section("query_service").key("server_tls"), format!("{cause:#}"));
         self.read(document).map_err(report).ok().map(Arc::new)
     }

@@ -10,7 +10,7 @@ use crate::body;
 use crate::json::{Json, ParseError};
 use crate::refusal::Refusal;
 
-pub(super) const MAX_BODY_BYTES: usize = 256 * 1024;
+pub(crate) const MAX_BODY_BYTES: usize = 256 * 1024;
 
 /// Counted from the query, which is one level inside the body.
 const MAX_LEVELS: usize = 32;
@@ -24,10 +24,28 @@ impl DatasetCall {
         if body.len() > MAX_BODY_BYTES {
             return Err(body::too_large(MAX_BODY_BYTES));
         }
-        Json::parse(body, MAX_LEVELS + 1).map(Self).map_err(|error| match error {
-            ParseError::Syntax(error) => Refusal::invalid(format!("The body is not valid JSON: {error}.")),
-            ParseError::TooDeep => Refusal::invalid(format!("query: It is nested more than {MAX_LEVELS} levels deep.")),
-        })
+        Json::parse(body, MAX_LEVELS + 1).map(Self).map_err(|error| unreadable("The body", error))
+    }
+
+    /// A call that did not come as a body. `query` is JSON.
+    pub(crate) fn of(query: &[u8], time_zone: Option<&str>) -> Result<Self, Refusal> {
+        if query.len() > MAX_BODY_BYTES {
+            return Err(Refusal::invalid(format!("query: It is larger than {} KiB.", MAX_BODY_BYTES / 1024)));
+        }
+        let query = Json::parse(query, MAX_LEVELS).map_err(|error| unreadable("The query", error))?;
+        let zone = time_zone.map(|zone| ("timeZone".to_owned(), Json::Text(zone.to_owned())));
+        let context = Json::Object(zone.into_iter().collect());
+        Ok(Self(Json::Object(vec![("query".to_owned(), query), ("context".to_owned(), context)])))
+    }
+
+    /// The caller of such a call wrote no `context`.
+    pub(crate) fn without_context(mut refusal: Refusal) -> Refusal {
+        refusal.detail = refusal.detail.strip_prefix("context.").unwrap_or(&refusal.detail).to_owned();
+        refusal
+    }
+
+    pub(crate) fn query_text(&self) -> String {
+        self.0.get("query").map(Json::to_string).unwrap_or_default()
     }
 
     /// The worker's request, for the user whose token has the payload `claims_json`.
@@ -63,13 +81,12 @@ impl DatasetCall {
 
     /// The answer's JSON, or the refusal, from what the worker gave.
     pub fn answer(&self, outcome: Result<wire::RunQueryResponse, Status>) -> Result<Vec<u8>, Refusal> {
-        let response = outcome.map_err(|status| self.respell(status.into()))?;
-        let tail = format!(",\"rowCount\":{},\"truncated\":{}}}", response.row_count, response.truncated);
-        Ok([b"{\"rows\":", &response.rows_json[..], tail.as_bytes()].concat())
+        outcome.map(|response| answer_json(&response, false)).map_err(|status| self.refusal(status))
     }
 
     /// A worker's path has every list and key in its first spelling. This follows it through what the caller wrote.
-    fn respell(&self, mut refusal: Refusal) -> Refusal {
+    pub(crate) fn refusal(&self, status: Status) -> Refusal {
+        let mut refusal = Refusal::from(status);
         let Some((path, message)) = refusal.detail.split_once(": ").filter(|(path, _)| path.starts_with("query."))
         else {
             return refusal;
@@ -90,7 +107,27 @@ impl DatasetCall {
     }
 }
 
+fn unreadable(what: &str, error: ParseError) -> Refusal {
+    match error {
+        ParseError::Syntax(error) => Refusal::invalid(format!("{what} is not valid JSON: {error}.")),
+        ParseError::TooDeep => Refusal::invalid(format!("query: It is nested more than {MAX_LEVELS} levels deep.")),
+    }
+}
+
+/// Cortex's own answer has no place for warnings.
+pub(crate) fn answer_json(response: &wire::RunQueryResponse, with_warnings: bool) -> Vec<u8> {
+    let mut tail = format!(",\"rowCount\":{},\"truncated\":{}", response.row_count, response.truncated);
+    if with_warnings && !response.warnings.is_empty() {
+        tail += &format!(",\"warnings\":{}", json!(response.warnings));
+    }
+    [b"{\"rows\":", &response.rows_json[..], tail.as_bytes(), b"}"].concat()
+}
+
 pub(super) fn manifest(listed: wire::ListDatasetsResponse) -> String {
+    json!({ "version": 1, "datasets": listed.datasets.into_iter().map(dataset_json).collect::<Value>() }).to_string()
+}
+
+pub(crate) fn dataset_json(dataset: wire::Dataset) -> Value {
     let column = |column: wire::Column| {
         let mut described = json!({ "name": column.name, "type": spelling::column_type(column.r#type()) });
         if !column.description.is_empty() {
@@ -109,14 +146,11 @@ pub(super) fn manifest(listed: wire::ListDatasetsResponse) -> String {
         }
         (relation.name, described)
     };
-    let dataset = |dataset: wire::Dataset| {
-        json!({
+    json!({
             "name": dataset.name,
             "description": dataset.description,
             "columns": dataset.columns.into_iter().map(column).collect::<Value>(),
             "relations": dataset.relations.into_iter().map(relation).collect::<Map<_, _>>(),
             "maxRows": dataset.max_rows,
-        })
-    };
-    json!({ "version": 1, "datasets": listed.datasets.into_iter().map(dataset).collect::<Value>() }).to_string()
+    })
 }

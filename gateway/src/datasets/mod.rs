@@ -19,18 +19,19 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, StatusCode};
 
 pub use self::envelope::DatasetCall;
+pub(crate) use self::envelope::{MAX_BODY_BYTES, answer_json, dataset_json};
+pub(crate) use self::spelling::column_type;
 pub(crate) use self::unsent::Unsent;
 use crate::body;
-use crate::identity::Identity;
+use crate::calls::{Caller, Calls, Protocol};
+use crate::identity::{self, Identity};
 use crate::observe::record_id;
 use crate::refusal::{Refusal, json_response};
-use crate::workers::Workers;
 
 pub(crate) struct Datasets {
     pub(crate) key: DatasetKey,
     pub(crate) identity: Arc<Identity>,
-    pub(crate) workers: Workers,
-    pub(crate) unsent: Unsent,
+    pub(crate) calls: Calls,
 }
 
 pub(crate) struct DatasetKey {
@@ -49,7 +50,7 @@ pub(crate) fn routes(datasets: Datasets) -> Router {
 
 async fn manifest(State(datasets): State<Arc<Datasets>>, headers: HeaderMap) -> Result<Response, Refusal> {
     datasets.key.check(&headers)?;
-    Ok(json_response(envelope::manifest(datasets.workers.list_datasets().await?)))
+    Ok(json_response(envelope::manifest(datasets.calls.workers()?.list_datasets(Default::default()).await?)))
 }
 
 async fn query(
@@ -59,17 +60,16 @@ async fn query(
     body: Body,
 ) -> Result<Response, Refusal> {
     datasets.key.check(&headers)?;
-    let body = body::read(body, envelope::MAX_BODY_BYTES).await?;
+    let body = body::read(body, MAX_BODY_BYTES).await?;
     let Path(name) = name.map_err(|_| Refusal::invalid("The dataset's name in the path is not UTF-8."))?;
     let claims = datasets.identity.claims(&headers, &name).await?;
     let call = DatasetCall::parse(&body)?;
     record_id("cortex.thread_id", call.context("threadId"));
     record_id("cortex.request_id", call.context("requestId"));
-    record_id("cortex.dataset", Some(&name));
-    let outcome = datasets.workers.run_query(call.request(&name, claims)?).await;
-    tracing::Span::current()
-        .record("cortex.row_count", outcome.as_ref().ok().map(|answer| i64::from(answer.row_count)));
-    Ok(json_response(datasets.unsent.hold(call.answer(outcome)?)?))
+    let caller =
+        Caller { protocol: Protocol::Cortex, subject: identity::subject(&claims), claims, client: String::new() };
+    let answer = datasets.calls.query(&caller, &name, &call).await?;
+    Ok(json_response(datasets.calls.unsent.hold(answer_json(&answer, false))?))
 }
 
 impl DatasetKey {

@@ -108,7 +108,7 @@ pub(super) const WINDOWS: Words<AggregateFunction> =
 /// Whether a sort descends.
 pub(super) const DIRECTIONS: Words<bool> = Words { published: &[("asc", false), ("desc", true)], also_read: &[] };
 
-pub(super) fn column_type(ty: ColumnType) -> &'static str {
+pub(crate) fn column_type(ty: ColumnType) -> &'static str {
     match ty {
         ColumnType::String | ColumnType::Unspecified => "string",
         ColumnType::Number => "number",

@@ -10,6 +10,7 @@ use crate::refusal::Refusal;
 /// An answer smaller than this fits the socket's own buffer, so it is neither counted nor refused.
 const UNIT: usize = 64 * 1024;
 
+#[derive(Clone)]
 pub(crate) struct Unsent {
     free: Arc<Semaphore>,
     units: u32,
@@ -27,7 +28,7 @@ impl Unsent {
     }
 
     /// Counts the answer until its last byte is written. One that is larger than the limit takes all of it.
-    pub(super) fn hold(&self, answer: Vec<u8>) -> Result<Bytes, Refusal> {
+    pub(crate) fn hold(&self, answer: Vec<u8>) -> Result<Bytes, Refusal> {
         let wanted = (answer.len() / UNIT).min(self.units as usize) as u32;
         if wanted == 0 {
             return Ok(answer.into());

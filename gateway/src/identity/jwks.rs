@@ -3,7 +3,6 @@
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Limited};
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use jsonwebtoken::{DecodingKey, Validation};
 use reqwest::{Client, Url};
@@ -12,6 +11,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::jwt::Key;
+use crate::fetch;
 use crate::transport::root_cause;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -97,13 +97,8 @@ impl KeySet {
     }
 
     pub(super) async fn fetch(&self) -> Result<Arc<[Key]>, String> {
-        let response = self.client.get(self.url.clone()).send().await.and_then(reqwest::Response::error_for_status);
-        let response =
-            response.map_err(|error| format!("cannot fetch the keys: {}", root_cause(&error.without_url())))?;
-        let body = Limited::new(reqwest::Body::from(response), MAX_DOCUMENT_BYTES).collect().await;
-        let body = body.map_err(|error| format!("cannot read the keys: {error}"))?.to_bytes();
-        let document: Value =
-            serde_json::from_slice(&body).map_err(|error| format!("the key set is not JSON: {error}"))?;
+        let document = fetch::json(self.client.get(self.url.clone()), "the keys", MAX_DOCUMENT_BYTES).await?;
+        let document: Value = serde_json::from_str(document.get()).unwrap_or_default();
         let keys = document["keys"].as_array().ok_or("the key set has no list of \"keys\"")?;
         Ok(keys.iter().filter_map(|key| self.signing_key(key)).collect())
     }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cortex_host_config::{Document, Problems};
+use cortex_host_config::{Document, OneOrMany, Problems};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::value::RawValue;
 
+use super::claims::is_meant_for;
 use super::jwks::KeySet;
 use super::{IdentitySettings, place};
 use crate::refusal::Refusal;
@@ -15,7 +16,11 @@ use crate::refusal::Refusal;
 const DEFAULT_LEEWAY: Duration = Duration::from_secs(5);
 const MAX_LEEWAY: Duration = Duration::from_secs(3600);
 
-pub(super) struct Verifier(KeySource);
+pub(super) struct Verifier {
+    keys: KeySource,
+    /// Those of end-user tokens. With none, any will do.
+    audiences: Vec<String>,
+}
 
 enum KeySource {
     Fixed(Vec<Key>),
@@ -42,7 +47,11 @@ impl Key {
 impl Verifier {
     pub(super) fn new(settings: &IdentitySettings, document: &Document, problems: &mut Problems) -> Option<Self> {
         const SOURCES: [&str; 3] = ["hs256_secret", "public_key_file", "jwks_url"];
-        let rules = rules(settings, problems);
+        let leeway = settings.leeway.map_or(DEFAULT_LEEWAY, |leeway| leeway.0);
+        if leeway > MAX_LEEWAY {
+            problems.add(place("leeway"), "it must be at most 1h");
+        }
+        let rules = rules(leeway, settings.issuer.as_ref().map(OneOrMany::as_slice));
         let mut fixed =
             |setting: &str, entries: &[String], algorithm, load: &dyn Fn(&str) -> Result<DecodingKey, String>| {
                 let keys = entries.iter().map(|entry| Ok(Key::new(None, load(entry)?, algorithm, &rules)));
@@ -78,11 +87,18 @@ impl Verifier {
                 None
             }
         };
-        source.map(Self)
+        let audiences = settings.audience.as_ref().map(|audiences| audiences.as_slice().to_vec()).unwrap_or_default();
+        source.map(|keys| Self { keys, audiences })
+    }
+
+    pub(super) fn of_provider(jwks_url: &str, issuer: &str) -> Result<Self, String> {
+        let keys = KeySet::new(jwks_url, rules(DEFAULT_LEEWAY, Some(&[issuer.to_owned()])));
+        let keys = keys.map_err(|cause| format!("its jwks_uri: {cause}"))?;
+        Ok(Self { keys: KeySource::Published(Arc::new(keys)), audiences: Vec::new() })
     }
 
     pub(super) async fn check(&self) -> Result<(), String> {
-        match &self.0 {
+        match &self.keys {
             KeySource::Fixed(_) => Ok(()),
             KeySource::Published(keys) => keys.fetch().await.map(drop),
         }
@@ -90,7 +106,21 @@ impl Verifier {
 
     /// Gives the payload as it was signed.
     pub(super) async fn verify(&self, token: &[u8]) -> Result<String, Refusal> {
-        match &self.0 {
+        if self.audiences.is_empty() {
+            self.payload(token).await
+        } else {
+            self.verify_for(token, &self.audiences).await
+        }
+    }
+
+    /// Likewise, for a token that must name one of these audiences instead.
+    pub(super) async fn verify_for(&self, token: &[u8], audiences: &[impl AsRef<str>]) -> Result<String, Refusal> {
+        let payload = self.payload(token).await?;
+        is_meant_for(&payload, audiences).map(|()| payload)
+    }
+
+    async fn payload(&self, token: &[u8]) -> Result<String, Refusal> {
+        match &self.keys {
             KeySource::Fixed(keys) => verify_with(keys.iter(), token),
             KeySource::Published(keys) => {
                 let id = jsonwebtoken::decode_header(token).map_err(|_| malformed())?.kid;
@@ -101,21 +131,13 @@ impl Verifier {
     }
 }
 
-/// jsonwebtoken checks `iss` and `aud` only when a token has them, and `nbf` only when asked.
-fn rules(settings: &IdentitySettings, problems: &mut Problems) -> Validation {
-    let leeway = settings.leeway.map_or(DEFAULT_LEEWAY, |leeway| leeway.0);
-    if leeway > MAX_LEEWAY {
-        problems.add(place("leeway"), "it must be at most 1h");
-    }
-    let validate_aud = settings.audience.is_some();
-    let mut rules = Validation { leeway: leeway.as_secs(), validate_nbf: true, validate_aud, ..Validation::default() };
-    if let Some(issuers) = &settings.issuer {
-        rules.set_issuer(issuers.as_slice());
+/// jsonwebtoken checks `iss` only when a token has one, and `nbf` only when asked. The audience depends on the route.
+fn rules(leeway: Duration, issuers: Option<&[String]>) -> Validation {
+    let mut rules =
+        Validation { leeway: leeway.as_secs(), validate_nbf: true, validate_aud: false, ..Validation::default() };
+    if let Some(issuers) = issuers {
+        rules.set_issuer(issuers);
         rules.required_spec_claims.insert("iss".to_owned());
-    }
-    if let Some(audiences) = &settings.audience {
-        rules.set_audience(audiences.as_slice());
-        rules.required_spec_claims.insert("aud".to_owned());
     }
     rules
 }
@@ -145,7 +167,6 @@ fn verify_with<'k>(keys: impl Iterator<Item = &'k Key>, token: &[u8]) -> Result<
             ErrorKind::ExpiredSignature => "has expired".to_owned(),
             ErrorKind::ImmatureSignature => "is not valid yet".to_owned(),
             ErrorKind::InvalidIssuer => "comes from another issuer".to_owned(),
-            ErrorKind::InvalidAudience => "is meant for another audience".to_owned(),
             ErrorKind::MissingRequiredClaim(claim) | ErrorKind::InvalidClaimFormat(claim) => {
                 format!("has no valid '{claim}'")
             }

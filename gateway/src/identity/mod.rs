@@ -1,7 +1,9 @@
 //! Who is asking: from the end user's token to the claims that a worker is sent.
 
+mod claims;
 mod jwks;
 mod jwt;
+mod provider;
 
 use std::sync::Arc;
 
@@ -11,12 +13,15 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::claims::subject;
+pub use self::claims::terms;
 use self::jwt::Verifier;
+pub(crate) use self::provider::{Attempt, Provider};
 use crate::refusal::Refusal;
 use crate::tools::ToolServices;
 
 const DEFAULT_HEADER: &str = "X-End-User-Token";
-const MAX_TOKEN_BYTES: usize = 64 * 1024;
+pub(crate) const MAX_TOKEN_BYTES: usize = 64 * 1024;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -108,12 +113,28 @@ impl Identity {
         }
     }
 
+    /// Whether it checks a token, and does not only read it.
+    pub(crate) fn verifies(&self) -> bool {
+        !matches!(self.resolver, Resolver::UnverifiedSubject)
+    }
+
     /// The token's claims, if the resolver vouches for them.
-    pub(crate) async fn verified_claims(&self, token: &str) -> Option<String> {
-        match self.resolver {
-            Resolver::UnverifiedSubject => None,
-            Resolver::Jwt(_) | Resolver::ToolService(_) => self.resolve(token, "").await.ok(),
+    pub(crate) async fn verified_claims(&self, token: &str) -> Result<String, Refusal> {
+        match self.verifies() {
+            true => self.resolve(token, "").await,
+            false => Err(Refusal::forbidden("This host does not verify end-user tokens.")),
         }
+    }
+
+    /// The payload of a JWT that is made out to `resource`. `None` if this resolver has no keys to tell by.
+    pub(crate) async fn verify_for(&self, token: &str, resource: &str) -> Option<Result<String, Refusal>> {
+        let Resolver::Jwt(verifier) = &self.resolver else { return None };
+        Some(verifier.verify_for(token.as_bytes(), &[resource]).await)
+    }
+
+    /// The services that have the last word on a user's claims, if any do.
+    pub(crate) fn resolving_services(&self) -> Option<&ToolServices> {
+        if let Resolver::ToolService(tools) = &self.resolver { Some(tools) } else { None }
     }
 
     async fn resolve(&self, token: &str, dataset: &str) -> Result<String, Refusal> {

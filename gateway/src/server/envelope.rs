@@ -8,13 +8,13 @@ use crate::json::{Json, ParseError, Quoted};
 use crate::refusal::Refusal;
 use crate::tools::{MAX_USER_ID, Offer, Values};
 
-pub(super) const MAX_BODY_BYTES: usize = 4 << 20;
+pub(crate) const MAX_BODY_BYTES: usize = 4 << 20;
 pub(super) const TOKEN_HEADER: &str = "x-end-user-token";
 
 const MAX_LEVELS: usize = 64;
 const MAX_AGENT_NAME: usize = 64;
 
-pub(super) fn parse(body: &[u8]) -> Result<Json, Refusal> {
+pub(crate) fn parse(body: &[u8]) -> Result<Json, Refusal> {
     let body = Json::parse(body, MAX_LEVELS).map_err(|error| match error {
         ParseError::Syntax(error) => Refusal::invalid(format!("The body is not valid JSON: {error}.")),
         ParseError::TooDeep => Refusal::invalid(format!("The body is nested more than {MAX_LEVELS} levels deep.")),

@@ -16,16 +16,17 @@ use cortex_host_proto::tool::v1::Run;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, StatusCode};
 
+pub(crate) use self::envelope::{MAX_BODY_BYTES, parse};
 use crate::body;
+use crate::calls::{Caller, Calls, Protocol};
 use crate::identity::{self, Identity};
 use crate::json::Json;
 use crate::observe::record_id;
 use crate::refusal::{Refusal, json_response};
-use crate::tools::ToolServices;
 
 pub(crate) struct Server {
     pub(crate) keys: Keys,
-    pub(crate) tools: Arc<ToolServices>,
+    pub(crate) calls: Calls,
     pub(crate) identity: Option<Arc<Identity>>,
 }
 
@@ -53,7 +54,7 @@ async fn check_key(State(server): Shared, request: Request, next: Next) -> Resul
 
 /// While a service is down its last manifest is shown, so that a sync in that moment does not drop its tools.
 async fn manifest(State(server): Shared) -> Result<Response, Refusal> {
-    let offer = server.tools.current_offer().await;
+    let offer = server.calls.tools.current_offer().await;
     if offer.accepted.is_empty() && !offer.is_complete {
         return Err(Refusal::unavailable());
     }
@@ -62,7 +63,7 @@ async fn manifest(State(server): Shared) -> Result<Response, Refusal> {
 
 async fn variables(State(server): Shared, headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
     let run = server.with_user(envelope::variables_call(&read(body).await?)?, &headers).await?;
-    Ok(json_response(envelope::values(&server.tools.resolve_variables(run).await?)))
+    Ok(json_response(envelope::values(&server.calls.tools.resolve_variables(run).await?)))
 }
 
 async fn tool(
@@ -75,22 +76,27 @@ async fn tool(
     let Path(name) = name.map_err(|_| Refusal::invalid("There is no such tool.").with_status(StatusCode::NOT_FOUND))?;
     let (input, run) = envelope::tool_call(&body)?;
     let run = server.with_user(run, &headers).await?;
-    Ok(json_response(envelope::output(&server.tools.call_tool(&name, input, run).await?)))
+    // Without a verified token, the audit log takes Cortex's word for who the user is.
+    let subject = Some(identity::subject(&run.claims_json)).filter(|subject| !subject.is_empty());
+    let (subject, client) = (subject.unwrap_or_else(|| run.user_id.clone()), run.agent_name.clone());
+    let caller = Caller { protocol: Protocol::Cortex, subject, claims: String::new(), client };
+    let call = server.calls.prepare_tool(&caller, &name, input).await?;
+    Ok(json_response(envelope::output(&server.calls.run_tool(&caller, &call, run).await?)))
 }
 
 async fn verify(State(server): Shared, body: Body) -> Result<Response, Refusal> {
     let token = envelope::token(&read(body).await?)?;
-    Ok(json_response(envelope::verification(server.tools.verify(token).await?)))
+    Ok(json_response(envelope::verification(server.calls.tools.verify(token).await?)))
 }
 
 async fn approval_requested(State(server): Shared, headers: HeaderMap, body: Body) -> Result<StatusCode, Refusal> {
     let run = server.with_user(envelope::event(&read(body).await?)?, &headers).await?;
-    server.tools.notify_approval_requested(run).await?;
+    server.calls.tools.notify_approval_requested(run).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 async fn read(body: Body) -> Result<Json, Refusal> {
-    envelope::parse(&body::read(body, envelope::MAX_BODY_BYTES).await?)
+    parse(&body::read(body, MAX_BODY_BYTES).await?)
 }
 
 impl Server {

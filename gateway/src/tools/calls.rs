@@ -26,6 +26,15 @@ const BYSTANDER_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(crate) type Values = IndexMap<String, Box<RawValue>>;
 
+/// A call whose input fits its tool.
+pub(crate) struct Prepared {
+    pub(crate) name: String,
+    pub(crate) input_json: String,
+    pub(crate) requires_approval: bool,
+    read_only: bool,
+    service: usize,
+}
+
 impl ToolServices {
     /// The one service whose manifest has something. `None` means that no service has it.
     async fn provider(&self, has: impl Fn(&Manifest) -> bool) -> Result<Option<(usize, Arc<Manifest>)>, Refusal> {
@@ -68,22 +77,33 @@ impl ToolServices {
         &self.services[index].0
     }
 
-    pub(crate) async fn call_tool(&self, name: &str, input: &Json, run: wire::Run) -> Result<Box<RawValue>, Refusal> {
-        let prepare = async || {
-            let provider = self.provider(|manifest| manifest.tool(name).is_some()).await?;
-            let found = provider.as_ref().and_then(|(service, manifest)| Some((*service, manifest.tool(name)?)));
-            let (service, (tool, validator)) = found.ok_or_else(|| self.unknown_tool(name))?;
-            Ok::<_, Refusal>((service, tool.read_only, input::checked(input, tool, validator)))
-        };
-        let (mut service, mut is_read_only, mut input_json) = prepare().await?;
-        if input_json.is_err() {
+    /// Finds the tool and checks its input.
+    pub(crate) async fn prepare(&self, name: &str, input: &Json) -> Result<Prepared, Refusal> {
+        let (service, checked) = self.check_call(name, input).await?;
+        if checked.is_err() {
             let before = self.offer();
             self.refresh(service, CERTAIN_FOR).await;
             if !Arc::ptr_eq(&before, &self.offer()) {
-                (service, is_read_only, input_json) = prepare().await?;
+                return self.check_call(name, input).await?.1;
             }
         }
-        let request = wire::CallToolRequest { name: name.to_owned(), input_json: input_json?, run: Some(run) };
+        checked
+    }
+
+    /// The outer result is whether there is such a tool, and the inner whether the input fits.
+    async fn check_call(&self, name: &str, input: &Json) -> Result<(usize, Result<Prepared, Refusal>), Refusal> {
+        let provider = self.provider(|manifest| manifest.tool(name).is_some()).await?;
+        let found = provider.as_ref().and_then(|(service, manifest)| Some((*service, manifest.tool(name)?)));
+        let (service, (tool, validator)) = found.ok_or_else(|| self.unknown_tool(name))?;
+        let wire::Tool { read_only, requires_approval, .. } = *tool;
+        let prepared =
+            |input_json| Prepared { name: name.to_owned(), input_json, requires_approval, read_only, service };
+        Ok((service, input::checked(input, tool, validator).map(prepared)))
+    }
+
+    pub(crate) async fn run(&self, call: &Prepared, run: wire::Run) -> Result<Box<RawValue>, Refusal> {
+        let (name, service) = (&call.name, call.service);
+        let request = wire::CallToolRequest { name: name.clone(), input_json: call.input_json.clone(), run: Some(run) };
         match self
             .service(service)
             .call(request, |mut client, request| async move { client.call_tool(request).await })
@@ -94,11 +114,13 @@ impl ToolServices {
                 .map_err(|_| self.broken(service, "a tool's output is not JSON")),
             Err(status) if status.code() == Code::NotFound => {
                 self.refresh(service, Duration::ZERO).await;
-                drop(prepare().await?);
+                self.provider(|manifest| manifest.tool(name).is_some())
+                    .await?
+                    .ok_or_else(|| self.unknown_tool(name))?;
                 Err(self.refusal(service, status))
             }
             Err(status) => Err(match self.refusal(service, status) {
-                refusal if refusal.is_transient() && !is_read_only => {
+                refusal if refusal.is_transient() && !call.read_only => {
                     refusal.adding("The tool may have taken effect, so check before calling it again.")
                 }
                 refusal => refusal,
@@ -164,6 +186,18 @@ impl ToolServices {
         };
         let answer =
             user_of(self.service(service), token, dataset).await.map_err(|status| self.refusal(service, status))?;
+        Ok(self.claims(service, answer.claims_json)?.get().to_owned())
+    }
+
+    pub(crate) async fn resolve_subject(&self, subject: &str) -> Result<String, Refusal> {
+        if subject.is_empty() {
+            return Err(Refusal::forbidden("The token names no subject, so its claims cannot be looked up."));
+        }
+        let Some((service, _)) = self.provider(|manifest| manifest.declared.resolves_subjects).await? else {
+            tracing::error!("the resolver is tool_service, and no tool service resolves subjects");
+            return Err(Refusal::internal());
+        };
+        let answer = claims_of(self.service(service), subject).await.map_err(|status| self.refusal(service, status))?;
         Ok(self.claims(service, answer.claims_json)?.get().to_owned())
     }
 
@@ -238,6 +272,11 @@ pub(super) async fn user_of(
 ) -> Result<wire::ResolveUserResponse, Status> {
     let request = wire::ResolveUserRequest { token: token.to_owned(), dataset: dataset.to_owned() };
     service.call(request, |mut client, request| async move { client.resolve_user(request).await }).await
+}
+
+pub(super) async fn claims_of(service: &Service, subject: &str) -> Result<wire::ResolveSubjectResponse, Status> {
+    let request = wire::ResolveSubjectRequest { subject: subject.to_owned() };
+    service.call(request, |mut client, request| async move { client.resolve_subject(request).await }).await
 }
 
 /// The declared variables' values. Any others are dropped.

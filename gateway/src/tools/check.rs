@@ -6,7 +6,7 @@ use cortex_host_config::Problems;
 use cortex_host_proto::tool::v1 as wire;
 use tonic::{Code, Status};
 
-use super::calls::{typed_values, user_of, variables_of, verification_of};
+use super::calls::{claims_of, typed_values, user_of, variables_of, verification_of};
 use super::service::Service;
 use super::{ToolServices, place};
 
@@ -70,6 +70,12 @@ async fn try_out(service: &Service, declared: &wire::DescribeResponse) -> Vec<St
         match user_of(service, MADE_UP_TOKEN, "").await {
             Ok(_) => faults.push("ResolveUser accepts a made-up token".to_owned()),
             Err(status) => faults.extend(unless_refusal("ResolveUser", &status)),
+        }
+    }
+    if declared.resolves_subjects {
+        match claims_of(service, MADE_UP_TOKEN).await {
+            Ok(_) => faults.push("ResolveSubject knows a made-up subject".to_owned()),
+            Err(status) => faults.extend(unless_refusal("ResolveSubject", &status)),
         }
     }
     faults

@@ -17,7 +17,7 @@ use cortex_host_proto::tool::v1::DescribeResponse;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-pub(crate) use self::calls::{MAX_USER_ID, Values};
+pub(crate) use self::calls::{MAX_USER_ID, Prepared, Values};
 use self::manifest::Manifest;
 pub(crate) use self::manifest::Offer;
 use self::service::{Service, ServiceSettings};
@@ -68,11 +68,20 @@ impl ToolServices {
 
     /// What the services offer after asking each again.
     pub(crate) async fn current_offer(&self) -> Arc<Offer> {
-        join_all((0..self.services.len()).map(|service| self.refresh(service, Duration::ZERO))).await;
+        self.offer_within(Duration::ZERO).await
+    }
+
+    /// Likewise for end users, who must not be able to make us ask at any rate they like.
+    pub(crate) async fn recent_offer(&self) -> Arc<Offer> {
+        self.offer_within(CERTAIN_FOR).await
+    }
+
+    async fn offer_within(&self, max_age: Duration) -> Arc<Offer> {
+        join_all((0..self.services.len()).map(|service| self.refresh(service, max_age))).await;
         self.offer()
     }
 
-    fn offer(&self) -> Arc<Offer> {
+    pub(crate) fn offer(&self) -> Arc<Offer> {
         Arc::clone(&self.known.lock().unwrap_or_else(PoisonError::into_inner).offer)
     }
 

@@ -79,10 +79,6 @@ impl Member {
         self.client.clone()
     }
 
-    pub(super) fn is_in_process(&self) -> bool {
-        self.watcher.is_none()
-    }
-
     /// Lower is better.
     pub(super) fn standing(&self) -> (Health, usize) {
         (*self.health.lock().unwrap_or_else(PoisonError::into_inner), self.calls.load(Ordering::Relaxed))

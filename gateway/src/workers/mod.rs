@@ -87,11 +87,11 @@ impl Workers {
         }
     }
 
-    pub(crate) async fn list_datasets(&self) -> Result<wire::ListDatasetsResponse, Status> {
-        self.call(wire::ListDatasetsRequest::default(), async |mut client: Client, request| {
-            client.list_datasets(request).await
-        })
-        .await
+    pub(crate) async fn list_datasets(
+        &self,
+        request: wire::ListDatasetsRequest,
+    ) -> Result<wire::ListDatasetsResponse, Status> {
+        self.call(request, async |mut client: Client, request| client.list_datasets(request).await).await
     }
 
     pub(crate) async fn run_query(&self, request: wire::RunQueryRequest) -> Result<wire::RunQueryResponse, Status> {
@@ -154,7 +154,7 @@ impl Workers {
         let ranked =
             untried.map(|member| (member.standing(), member)).filter(|((health, _), member)| will_do(*health, member));
         let (_, best) = ranked.min_by_key(|(standing, _)| *standing)?;
-        Some((Arc::clone(best), best.is_in_process() || tried.len() + 1 == MAX_ATTEMPTS))
+        Some((Arc::clone(best), members.len() == 1 || tried.len() + 1 == MAX_ATTEMPTS))
     }
 }
 

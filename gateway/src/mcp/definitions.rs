@@ -1,0 +1,85 @@
+//! The tools as `tools/list` shows them. Those for datasets name none, so they are the same size for any database.
+
+use cortex_host_proto::tool::v1 as wire;
+use rmcp::model::{Tool, ToolAnnotations};
+use serde_json::{Value, json};
+
+use super::schema;
+
+pub(super) fn for_datasets() -> Vec<Tool> {
+    let dataset = json!({ "type": "string", "description": "A name from list_datasets" });
+    let search = json!({ "type": "string", "description": "Only datasets with this text in a name or description" });
+    let zone = json!({ "type": "string", "description": "The user's IANA zone, such as Europe/Lisbon. Default: UTC" });
+    let tool = |name: &'static str, title, description: &'static str, properties: Value, required: &[&str]| {
+        let input =
+            json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
+        let hints = ToolAnnotations::new().read_only(true).idempotent(true).open_world(false);
+        Tool::new(name, description, schema::into_object(input)).with_title(title).with_annotations(hints)
+    };
+    vec![
+        tool(
+            "list_datasets",
+            "List datasets",
+            "List the datasets that the signed-in user may query, each with what it holds. Start here.",
+            json!({ "search": search }),
+            &[],
+        ),
+        tool(
+            "describe_dataset",
+            "Describe a dataset",
+            "Give a dataset's columns with their types and allowed values, its relations, and the most rows in an answer.",
+            json!({ "dataset": dataset }),
+            &["dataset"],
+        ),
+        tool(
+            "query_dataset",
+            "Query a dataset",
+            include_str!("query_dataset.txt").trim_end(),
+            json!({ "dataset": dataset, "query": query_schema(), "timeZone": zone }),
+            &["dataset", "query"],
+        ),
+    ]
+}
+
+/// Filters and operands nest, which a schema cannot say without a reference. So their insides are left open.
+fn query_schema() -> Value {
+    let list =
+        |description: &str, items: &Value| json!({ "type": "array", "description": description, "items": items });
+    let (text, object) = (json!({ "type": "string" }), json!({ "type": "object", "additionalProperties": true }));
+    let item = json!({ "anyOf": [text, object] });
+    let filters =
+        |description| json!({ "description": description, "anyOf": [{ "type": "array", "items": object }, object] });
+    json!({
+        "type": "object",
+        "description": "The stages run in the order of these keys",
+        "properties": {
+            "join": list("Relation paths. Rarely needed, since naming a path joins it", &text),
+            "filter": filters("Filters on the rows, which must all hold"),
+            "select": list(r#"Columns, paths or {"expr":operand,"as":alias}. Default: every column"#, &item),
+            "groupBy": list("Items as in select", &item),
+            "aggregate": list(
+                r#"{"fn":…,"col":operand,"as":alias,"filter"?:filter}. fn is count (col is optional), countDistinct, sum, avg, min or max"#,
+                &object,
+            ),
+            "having": filters("Filters on group keys and aggregates"),
+            "window": list(r#"{"fn":…,"col":operand,"partitionBy"?:[names],"as":alias}: an aggregate beside each row"#, &object),
+            "compute": list(r#"{"expr":operand,"as":alias}, which may read aggregates and windows"#, &object),
+            "qualify": filters("Filters on windows and computed values"),
+            "rank": {
+                "type": "object",
+                "description": r#"{"partitionBy"?:[names],"sort":[…],"n":3}: the first n of each partition, with ties"#,
+                "additionalProperties": true,
+            },
+            "sort": list(r#"{"col":name,"dir"?:"asc"|"desc"}"#, &object),
+            "offset": { "type": "integer", "description": "Needs a sort" },
+            "limit": { "type": "integer" },
+        },
+    })
+}
+
+/// Its output schema is left out: nothing holds a tool to it, and a client would reject a result that strays.
+pub(super) fn for_tool(tool: &wire::Tool) -> Tool {
+    let input = schema::for_strict_clients(&serde_json::from_str(&tool.input_schema_json).unwrap_or_default());
+    let hints = ToolAnnotations::new().read_only(tool.read_only).destructive(!tool.read_only);
+    Tool::new(tool.name.clone(), tool.description.clone(), input).with_annotations(hints)
+}

@@ -1,0 +1,110 @@
+//! The server as rmcp sees it.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ClientCapabilities, Implementation,
+    InitializeRequestParams, InitializeResult, InputResponses, ListToolsResult, PaginatedRequestParams,
+    ProtocolVersion, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+
+use super::definitions;
+use crate::portal::Portal;
+
+const INSTRUCTIONS: &str = "Everything here runs as the signed-in user, and shows only what they may see. To answer from \
+                            data, call list_datasets, then describe_dataset, then query_dataset. Let the query filter, \
+                            group and sum, since an answer has a limited number of rows.";
+
+#[derive(Clone)]
+pub(super) struct Handler(pub(super) Arc<Portal>);
+
+/// What rmcp has found to be sound, and leaves to the gateway.
+pub(super) enum Accepted {
+    Call(Call),
+    /// The `initialize` of a client that can put a question to its user.
+    ClientThatCanAsk,
+}
+
+pub(super) struct Call {
+    pub(super) name: String,
+    /// Whether it is of revision 2026-07-28 or later, which has neither sessions nor requests from the server.
+    pub(super) is_self_contained: bool,
+    pub(super) can_ask: bool,
+    pub(super) state: Option<String>,
+    pub(super) responses: InputResponses,
+}
+
+/// Travels with the request, and brings back what was accepted.
+#[derive(Clone, Default)]
+pub(super) struct Slot(Arc<Mutex<Option<Accepted>>>);
+
+impl Slot {
+    pub(super) fn take(&self) -> Option<Accepted> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    fn fill(context: &RequestContext<RoleServer>, accepted: Accepted) {
+        if let Some(Self(slot)) =
+            context.extensions.get::<http::request::Parts>().and_then(|parts| parts.extensions.get())
+        {
+            *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(accepted);
+        }
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        let config = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("cortex-host", env!("CARGO_PKG_VERSION")));
+        if self.0.calls.workers.is_some() { config.with_instructions(INSTRUCTIONS) } else { config }
+    }
+
+    async fn initialize(
+        &self,
+        request: InitializeRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<InitializeResult, ErrorData> {
+        if can_ask(&request.capabilities) {
+            Slot::fill(&context, Accepted::ClientThatCanAsk);
+        }
+        self.negotiate_initialize(&request)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let calls = &self.0.calls;
+        let mut tools = if calls.workers.is_some() { definitions::for_datasets() } else { Vec::new() };
+        let offer = calls.tools.recent_offer().await;
+        tools.extend(offer.manifests().flat_map(|manifest| &manifest.tools).map(definitions::for_tool));
+        Ok(ListToolsResult::with_all_items(tools))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let version = context.protocol_version();
+        let is_self_contained =
+            version.is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let call = Call {
+            name: request.name.into_owned(),
+            is_self_contained,
+            can_ask: is_self_contained && context.client_capabilities().as_ref().is_some_and(can_ask),
+            state: request.request_state,
+            responses: request.input_responses.unwrap_or_default(),
+        };
+        Slot::fill(&context, Accepted::Call(call));
+        Ok(CallToolResult::default().into())
+    }
+}
+
+/// A client that names no mode of elicitation has forms.
+fn can_ask(client: &ClientCapabilities) -> bool {
+    client.elicitation.as_ref().is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
+}

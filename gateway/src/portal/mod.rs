@@ -1,0 +1,61 @@
+//! What MCP, OAuth and the console share: they all serve a person directly, with no Cortex engine between.
+
+mod address;
+mod admins;
+mod settings;
+
+use std::sync::Arc;
+
+use cortex_host_ops::Grant;
+
+pub(crate) use self::address::{Address, Naming};
+pub(crate) use self::settings::Settings;
+use crate::calls::{Caller, Calls, Protocol};
+use crate::identity::{self, Identity};
+use crate::refusal::Refusal;
+
+pub(crate) struct Portal {
+    pub(crate) project: String,
+    pub(crate) address: Address,
+    pub(crate) settings: Settings,
+    pub(crate) identity: Option<Arc<Identity>>,
+    pub(crate) calls: Calls,
+}
+
+impl Portal {
+    /// The paths of the project's MCP server. Each is a resource of its own.
+    pub(crate) fn mcp_paths(&self) -> [String; 2] {
+        ["/mcp".to_owned(), format!("/mcp/p/{}/b/main", self.project)]
+    }
+
+    /// Whoever holds a secret of this grant.
+    pub(crate) async fn holder(&self, grant: &Grant, protocol: Protocol) -> Result<Caller, Refusal> {
+        let client = match protocol {
+            Protocol::Console => String::new(),
+            _ => format!("{} ({})", grant.terms.label, grant.prefix),
+        };
+        let (subject, claims) = (grant.terms.subject.clone(), grant.terms.claims.clone());
+        self.as_of_now(Caller { protocol, subject, claims, client }).await
+    }
+
+    /// The user of a JWT that the application's provider has made out to this resource.
+    pub(crate) async fn bearer_of_jwt(&self, token: &str, resource: &str) -> Result<Caller, Refusal> {
+        let mut verified = None;
+        if let Some(provider) = &self.settings.provider {
+            verified = provider.verify_for(token, resource).await;
+        }
+        if let (None, Some(identity)) = (&verified, &self.identity) {
+            verified = identity.verify_for(token, resource).await;
+        }
+        let claims = verified.unwrap_or_else(|| Err(Refusal::forbidden("The token is not one of this host's.")))?;
+        let (subject, client) = (identity::subject(&claims), "JWT".to_owned());
+        self.as_of_now(Caller { protocol: Protocol::Mcp, subject, claims, client }).await
+    }
+
+    async fn as_of_now(&self, mut caller: Caller) -> Result<Caller, Refusal> {
+        if let Some(tools) = self.identity.as_ref().and_then(|identity| identity.resolving_services()) {
+            caller.claims = tools.resolve_subject(&caller.subject).await?;
+        }
+        Ok(caller)
+    }
+}

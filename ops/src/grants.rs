@@ -1,0 +1,193 @@
+//! A grant is one user's access, handed to one holder. Revoking it ends every secret that was issued under it.
+
+use std::time::Duration;
+
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Row};
+
+use crate::store::in_time;
+use crate::{Error, Ops, Purpose, Result, after, digest, now, random};
+
+/// The longest that anything is kept: ten years.
+pub const MAX_LIFETIME_HOURS: u64 = 3650 * 24;
+
+const MARK: &str = "cx_";
+const PREFIX_BYTES: usize = 6;
+const MAX_LABEL: usize = 100;
+const MAX_SUBJECT: usize = 255;
+const MAX_CLAIMS_BYTES: usize = 64 * 1024;
+
+/// Of each kind, for one subject.
+const MAX_LIVE: i64 = 100;
+
+pub(crate) const COLUMNS: &str =
+    "g.prefix, g.kind, g.subject, g.claims, g.label, g.client_id, g.audience, g.created_at, g.expires_at";
+
+/// How a grant came about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// It was minted for a headless client.
+    Token,
+    /// The user allowed an OAuth client.
+    Consent,
+    /// The user signed in with a browser.
+    Session,
+}
+
+/// Whose access a grant holds, and for whom.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    /// Empty when the claims have no `sub`.
+    pub subject: String,
+    /// A JSON object.
+    pub claims: String,
+    /// What people know it by.
+    pub label: String,
+    /// The OAuth client, if any.
+    pub client_id: String,
+    /// The resources that it is good for, with spaces between them. Empty means each of the project's.
+    pub audience: String,
+}
+
+/// A grant as it is stored.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Grant {
+    /// Its id, with which each of its secrets starts. It is no secret itself.
+    pub prefix: String,
+    /// How it came about.
+    pub kind: Kind,
+    /// What it allows.
+    pub terms: Terms,
+    /// By [`now`].
+    pub created_at: i64,
+    /// By [`now`].
+    pub expires_at: i64,
+}
+
+impl Kind {
+    /// Its name in the store, and in lists.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Token => "token",
+            Self::Consent => "oauth",
+            Self::Session => "session",
+        }
+    }
+}
+
+impl Grant {
+    /// Whether this could be a secret of ours, and so is no JWT.
+    pub fn is_secret(text: &str) -> bool {
+        text.starts_with(MARK)
+    }
+
+    pub(crate) fn read(row: &AnyRow) -> Result<Self> {
+        let name: String = row.try_get(1)?;
+        let kind = [Kind::Token, Kind::Consent, Kind::Session].into_iter().find(|kind| kind.name() == name);
+        let kind = kind.ok_or_else(|| Error::Unavailable(format!("a grant is of the unknown kind {name:?}")))?;
+        let text = |column: usize| row.try_get::<String, _>(column);
+        let terms =
+            Terms { subject: text(2)?, claims: text(3)?, label: text(4)?, client_id: text(5)?, audience: text(6)? };
+        Ok(Self { prefix: text(0)?, kind, terms, created_at: row.try_get(7)?, expires_at: row.try_get(8)? })
+    }
+}
+
+impl Terms {
+    fn check(&self) -> Result<()> {
+        let is_plain = |text: &str, most| text.chars().count() <= most && !text.contains(char::is_control);
+        let fault = if self.label.trim().is_empty() || !is_plain(&self.label, MAX_LABEL) {
+            format!("A label has 1 to {MAX_LABEL} characters, on one line.")
+        } else if !is_plain(&self.subject, MAX_SUBJECT) {
+            format!("The claim 'sub' has at most {MAX_SUBJECT} characters, on one line.")
+        } else if self.claims.len() > MAX_CLAIMS_BYTES {
+            format!("The claims are larger than {} KiB.", MAX_CLAIMS_BYTES / 1024)
+        } else {
+            return Ok(());
+        };
+        Err(Error::Refused(fault))
+    }
+}
+
+impl Ops {
+    /// Makes a grant, and gives its first secret: a bearer, an authorization code or a cookie's value.
+    ///
+    /// `binding` comes back with that secret's [`Credential`](crate::Credential). A subject's oldest sessions and
+    /// consents make room for new ones. Tokens do not, since something may depend on them.
+    pub async fn grant(&self, kind: Kind, terms: &Terms, lifetime: Duration, binding: &str) -> Result<String> {
+        const OLDEST: &str = "SELECT prefix FROM cortex_grants WHERE project = $1 AND subject = $2 AND kind = $3 \
+                              AND expires_at > $4 ORDER BY created_at DESC LIMIT 1000 OFFSET $5";
+        terms.check()?;
+        let (prefix, expires_at) = (format!("{MARK}{}", random::<PREFIX_BYTES>()), after(lifetime));
+        in_time(async {
+            let mut transaction = self.store.begin().await?;
+            let oldest = sqlx::query_scalar(OLDEST).bind(&self.store.project).bind(&terms.subject).bind(kind.name());
+            let surplus: Vec<String> = oldest.bind(now()).bind(MAX_LIVE - 1).fetch_all(&mut *transaction).await?;
+            // Tokens with no subject are the operator's.
+            for old in surplus.iter().filter(|_| !terms.subject.is_empty()) {
+                if kind == Kind::Token {
+                    return Err(Error::Refused(format!("A user has at most {MAX_LIVE} tokens. Revoke one first.")));
+                }
+                delete(&mut transaction, old).await?;
+            }
+            let insert = sqlx::query("INSERT INTO cortex_grants VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)");
+            let texts = [&terms.subject, &terms.claims, &terms.label, &terms.client_id, &terms.audience];
+            let insert = insert.bind(&prefix).bind(&self.store.project).bind(kind.name());
+            let insert = texts.into_iter().fold(insert, |insert, text| insert.bind(text));
+            insert.bind(now()).bind(expires_at).execute(&mut *transaction).await?;
+            let purpose = match kind {
+                Kind::Token => Purpose::Bearer,
+                Kind::Consent => Purpose::Code,
+                Kind::Session => Purpose::Session,
+            };
+            let secret = issue(&mut transaction, &prefix, purpose, binding, 0, expires_at).await?;
+            transaction.commit().await?;
+            Ok(secret)
+        })
+        .await
+    }
+
+    /// The live tokens and consents, newest first: one subject's, or everyone's.
+    pub async fn grants(&self, subject: Option<&str>) -> Result<Vec<Grant>> {
+        let own = if subject.is_some() { "AND subject = $3" } else { "" };
+        let select = format!(
+            "SELECT {COLUMNS} FROM cortex_grants g WHERE project = $1 AND expires_at > $2 AND kind <> 'session' {own} \
+             ORDER BY created_at DESC"
+        );
+        let select = sqlx::query(AssertSqlSafe(select)).bind(&self.store.project).bind(now());
+        let select = subject.into_iter().fold(select, |select, subject| select.bind(subject));
+        in_time(async { select.fetch_all(self.store.pool().await?).await?.iter().map(Grant::read).collect() }).await
+    }
+
+    /// Ends one grant. Whether the caller may is for the caller to check.
+    pub async fn revoke(&self, grant: &Grant) -> Result<()> {
+        in_time(async { delete(&mut *self.store.pool().await?.acquire().await?, &grant.prefix).await }).await
+    }
+
+    /// Ends a subject's tokens, consents and sessions, and says how many there were.
+    pub async fn revoke_subject(&self, subject: &str) -> Result<u64> {
+        let delete = sqlx::query("DELETE FROM cortex_grants WHERE project = $1 AND subject = $2 AND expires_at > $3");
+        let delete = delete.bind(&self.store.project).bind(subject).bind(now());
+        in_time(async { Ok(delete.execute(self.store.pool().await?).await?.rows_affected()) }).await
+    }
+}
+
+pub(crate) async fn issue(
+    connection: &mut AnyConnection,
+    prefix: &str,
+    purpose: Purpose,
+    binding: &str,
+    generation: i64,
+    expires_at: i64,
+) -> Result<String> {
+    let secret = format!("{prefix}_{}", random::<32>());
+    let insert = sqlx::query("INSERT INTO cortex_secrets VALUES ($1, $2, $3, $4, $5, 0, $6)");
+    let insert = insert.bind(digest(&secret)).bind(prefix).bind(purpose.name()).bind(binding);
+    insert.bind(generation).bind(expires_at).execute(connection).await?;
+    Ok(secret)
+}
+
+pub(crate) async fn delete(connection: &mut AnyConnection, prefix: &str) -> Result<()> {
+    sqlx::query("DELETE FROM cortex_grants WHERE prefix = $1").bind(prefix).execute(connection).await?;
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! Finds what a secret stands for. Nothing is cached, so a revocation holds from the next request on every gateway.
+//!
+//! Requests that wait at the same time share one statement. Each joins a statement that starts after it has asked.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sqlx::{AnyConnection, AssertSqlSafe, Row, SqlSafeStr, SqlStr};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::grants::COLUMNS;
+use crate::store::{Store, in_time};
+use crate::{Error, Grant, Ops, Result, digest, now};
+
+const MAX_BATCH: usize = 1024;
+
+/// What a secret may be used as.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// An access token.
+    Bearer,
+    /// An authorization code.
+    Code,
+    /// A refresh token.
+    Refresh,
+    /// A browser's cookie.
+    Session,
+}
+
+/// A secret that has neither expired nor been revoked. A code or a refresh token may have been used already.
+#[derive(Clone, Debug)]
+pub struct Credential {
+    /// What it was issued under.
+    pub grant: Grant,
+    /// What it was issued with.
+    pub binding: String,
+    pub(crate) hash: String,
+    pub(crate) purpose: String,
+    pub(crate) generation: i64,
+}
+
+type Question = (String, oneshot::Sender<Result<Option<Credential>>>);
+
+#[derive(Clone)]
+pub(crate) struct Lookups(mpsc::Sender<Question>);
+
+impl Purpose {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Bearer => "bearer",
+            Self::Code => "code",
+            Self::Refresh => "refresh",
+            Self::Session => "session",
+        }
+    }
+}
+
+impl Ops {
+    /// `None` for a secret that is unknown, expired, revoked, another project's or for another purpose.
+    pub async fn find(&self, secret: &str, purpose: Purpose) -> Result<Option<Credential>> {
+        if !Grant::is_secret(secret) {
+            return Ok(None);
+        }
+        let (answer, answered) = oneshot::channel();
+        let stopped = || Error::Unavailable("its reader has stopped".to_owned());
+        self.lookups.0.send((digest(secret), answer)).await.map_err(|_| stopped())?;
+        Ok(answered.await.map_err(|_| stopped())??.filter(|found| found.purpose == purpose.name()))
+    }
+}
+
+impl Lookups {
+    pub(crate) fn start(store: Arc<Store>) -> Self {
+        let (ask, mut asked) = mpsc::channel::<Question>(MAX_BATCH);
+        let select = format!(
+            "SELECT {COLUMNS}, s.hash, s.purpose, s.binding, s.generation FROM {} AS wanted \
+             CROSS JOIN cortex_secrets s CROSS JOIN cortex_grants g WHERE s.hash = wanted.value ->> 0 \
+             AND g.prefix = s.prefix AND g.project = $2 AND s.expires_at > $3 AND g.expires_at > $3",
+            store.engine.entries_of_list(),
+        );
+        let mut reader = Reader { store, select: AssertSqlSafe(Arc::new(select)).into_sql_str(), connection: None };
+        tokio::spawn(async move {
+            let mut batch = Vec::new();
+            while asked.recv_many(&mut batch, MAX_BATCH).await > 0 {
+                let hashes: Vec<_> = batch.iter().map(|(hash, _)| [hash]).collect();
+                let found = in_time(reader.read(&serde_json::to_string(&hashes).unwrap_or_default())).await;
+                for (hash, answer) in batch.drain(..) {
+                    let _ = answer.send(found.as_ref().map(|found| found.get(&hash).cloned()).map_err(Error::clone));
+                }
+            }
+        });
+        Self(ask)
+    }
+}
+
+/// It keeps a connection of its own, because the pool tests one each time that it is lent and returned.
+struct Reader {
+    store: Arc<Store>,
+    select: SqlStr,
+    connection: Option<AnyConnection>,
+}
+
+impl Reader {
+    async fn read(&mut self, hashes: &str) -> Result<HashMap<String, Credential>> {
+        // The server may have closed it since.
+        if let Some(kept) = self.connection.take()
+            && let Ok(found) = self.read_on(kept, hashes).await
+        {
+            return Ok(found);
+        }
+        let fresh = self.store.pool().await?.acquire().await?.detach();
+        self.read_on(fresh, hashes).await
+    }
+
+    async fn read_on(&mut self, mut connection: AnyConnection, hashes: &str) -> Result<HashMap<String, Credential>> {
+        let select = sqlx::query(self.select.clone()).bind(hashes).bind(&self.store.project).bind(now());
+        let rows = select.fetch_all(&mut connection).await?;
+        self.connection = Some(connection);
+        let credential = |row| {
+            let (grant, hash): (_, String) = (Grant::read(row)?, row.try_get(9)?);
+            let (purpose, binding, generation) = (row.try_get(10)?, row.try_get(11)?, row.try_get(12)?);
+            Ok((hash.clone(), Credential { grant, binding, hash, purpose, generation }))
+        };
+        rows.iter().map(credential).collect()
+    }
+}
