@@ -12,6 +12,8 @@ services:
     environment:
       <<: *traced
       GATEWAY_LISTEN: 0.0.0.0:8080
+      PUBLIC_URL: http://127.0.0.1:8080
+      OPS_URL: postgres://ops:sample-ops-password@db:5432/postgres
       CORTEX_DATASET_KEY: sample-dataset-key
       CORTEX_SERVER_KEY: sample-server-key
       CORTEX_INTERNAL_KEY: sample-internal-key

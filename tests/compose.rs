@@ -5,7 +5,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Collector, Database, Engine, Host, Names, Reply, Server, command, eventually, repository, run};
+use crate::support::{
+    Browser, Collector, Database, Engine, Host, Names, Reply, Server, command, eventually, repository, run,
+};
 use crate::tools::Language;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -58,6 +60,9 @@ async fn the_sample_deployment_answers_in_one_trace() {
         call("/api/cortex/tools/findOrder", "sample-server-key", find).await.json()["output"]["status"],
         "shipped"
     );
+    let browser = Browser::with_token(&host, "sample-session").await;
+    let minted = browser.post("/console/settings", &[("label", "a"), ("seconds", "60")]).await.between("<pre>", "<");
+    assert_eq!(host.mcp(&minted).call("findOrder", r#"{"number": "SO-1042"}"#).await.output()["status"], "shipped");
     for span in [
         "    cortex.tool.v1.ToolService/ResolveUser Server",
         "      SELECT order_lines Client",

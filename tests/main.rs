@@ -14,6 +14,7 @@ mod identity;
 mod indexes;
 mod init;
 mod limits;
+mod mcp;
 mod ordinary;
 mod overload;
 mod random_queries;

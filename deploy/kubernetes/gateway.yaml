@@ -19,6 +19,8 @@ spec:
           envFrom: [{ configMapRef: { name: cortex-telemetry } }]
           env:
             - { name: GATEWAY_LISTEN, value: "0.0.0.0:8080" }
+            - { name: PUBLIC_URL, valueFrom: { secretKeyRef: { name: cortex, key: PUBLIC_URL } } }
+            - { name: OPS_URL, valueFrom: { secretKeyRef: { name: cortex, key: OPS_URL } } }
             - { name: CORTEX_DATASET_KEY, valueFrom: { secretKeyRef: { name: cortex, key: CORTEX_DATASET_KEY } } }
             - { name: CORTEX_SERVER_KEY, valueFrom: { secretKeyRef: { name: cortex, key: CORTEX_SERVER_KEY } } }
             - { name: CORTEX_INTERNAL_KEY, valueFrom: { secretKeyRef: { name: cortex, key: CORTEX_INTERNAL_KEY } } }

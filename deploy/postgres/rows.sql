@@ -15,4 +15,6 @@ UPDATE orders SET total = (SELECT sum(quantity * unit_price) FROM order_lines WH
 
 CREATE ROLE reader LOGIN PASSWORD 'sample-password';
 GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader;
+CREATE ROLE ops LOGIN PASSWORD 'sample-ops-password';
+CREATE SCHEMA AUTHORIZATION ops;
 ANALYZE;

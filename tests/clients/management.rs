@@ -1,26 +1,18 @@
 //! The management client and its example, against a real tRPC server.
 
 use std::process::Command;
-use std::sync::Once;
 
 use cortex_host_management_client::{Error, Field, ManagementClient, Procedure, SaveSettings, Tagged};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::stand_in::{Act, StandIn, reply};
-use crate::support::{Server, example, isolated, repository, run};
+use crate::support::{Server, example, isolated, node, run};
 
 const KEY: &str = "cortex_mgmt_test";
 
 fn start() -> (Server, ManagementClient) {
-    static INSTALLED: Once = Once::new();
-    let folder = repository().join("tests/clients/trpc");
-    INSTALLED.call_once(|| {
-        let installed =
-            run(Command::new("npm").args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]).current_dir(&folder));
-        assert_eq!(installed.code, Some(0), "{installed:?}");
-    });
-    let server = Server::start(isolated("node").arg("server.mjs").current_dir(&folder));
+    let server = Server::start(&mut node("trpc.mjs"));
     let client = ManagementClient::new(&format!("http://{}", server.address), KEY).unwrap();
     (server, client)
 }

@@ -1,6 +1,7 @@
 //! A gateway, perhaps with a worker of its own, and an HTTP client for it.
 
 use jsonwebtoken::{EncodingKey, Header};
+use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -43,7 +44,11 @@ pub(crate) fn default_claims() -> Value {
 
 /// A token for the default user with `overrides` laid over their claims.
 pub(crate) fn token(overrides: &Value) -> String {
-    let mut claims = default_claims();
+    sign(&default_claims(), overrides)
+}
+
+pub(crate) fn sign(claims: &Value, overrides: &Value) -> String {
+    let mut claims = claims.clone();
     claims["exp"] = (jsonwebtoken::get_current_timestamp() + 600).into();
     claims.as_object_mut().unwrap().extend(overrides.as_object().cloned().unwrap_or_default());
     jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(SECRET.as_bytes()).unwrap()).unwrap()
@@ -81,7 +86,11 @@ impl Host {
     }
 
     pub(crate) fn at(gateway: Server) -> Self {
-        Self { gateway, worker: None, client: Client::builder().no_proxy().timeout(PATIENCE).build().unwrap() }
+        Self {
+            gateway,
+            worker: None,
+            client: Client::builder().no_proxy().redirect(Policy::none()).timeout(PATIENCE).build().unwrap(),
+        }
     }
 
     /// A request with no key and no token.

@@ -1,26 +1,34 @@
 //! What the tests share. Each test starts its own processes, on loopback ports that the system picks.
 
+mod browser;
 mod certificates;
 mod collector;
 mod database;
 mod host;
+mod mcp;
 mod mysql;
 #[cfg(unix)]
 mod names;
+mod peers;
 mod postgres;
 mod process;
+mod scripted;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub(crate) use self::browser::{Browser, Page};
 pub(crate) use self::certificates::Authority;
 pub(crate) use self::collector::Collector;
 pub(crate) use self::database::{Database, Engine};
-pub(crate) use self::host::{GATEWAY, Host, Reply, SECRET, Topology, WORKER_KEY, default_claims, token};
+pub(crate) use self::host::{GATEWAY, Host, Reply, SECRET, Topology, WORKER_KEY, default_claims, sign, token};
+pub(crate) use self::mcp::Mcp;
 pub(crate) use self::mysql::MySqlServer;
 #[cfg(unix)]
 pub(crate) use self::names::Names;
+pub(crate) use self::peers::{node, python, succeed};
 pub(crate) use self::process::{Outcome, Server, command, example, isolated, run};
+pub(crate) use self::scripted::Scripted;
 
 /// Only a hung test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -68,7 +76,7 @@ macro_rules! test_on {
 }
 pub(crate) use {on_each_engine, on_each_mysql, on_each_server, test_on};
 
-fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 

@@ -94,6 +94,11 @@ impl Server {
         super::eventually(&format!("it logs {words:?}"), async || self.output().matches(words).count() >= times).await;
     }
 
+    pub(crate) fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
     /// Sends SIGTERM, and says whether it then exited cleanly.
     #[cfg(unix)]
     pub(crate) async fn terminate(&mut self) -> bool {
@@ -110,7 +115,6 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.kill();
     }
 }

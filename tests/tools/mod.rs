@@ -1,6 +1,5 @@
 //! Cortex's server routes: one suite against the shop in each language, and the gateway against a scripted service.
 
-mod scripted;
 mod services;
 mod shops;
 

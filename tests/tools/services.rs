@@ -8,9 +8,10 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use super::scripted::Scripted;
 use super::{config, context};
-use crate::support::{Collector, Database, Engine, Host, Reply, assert_snapshot, eventually, fixture, mock_server};
+use crate::support::{
+    Collector, Database, Engine, Host, Reply, Scripted, assert_snapshot, eventually, fixture, mock_server,
+};
 
 fn tool(name: &str, schema: Value) -> wire::Tool {
     wire::Tool { name: name.to_owned(), input_schema_json: schema.to_string(), ..Default::default() }

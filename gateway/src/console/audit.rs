@@ -55,19 +55,17 @@ fn row(entry: &Entry<'_>, is_admin: bool) -> Markup {
             td.tight.muted { (page::moment(entry.at)) }
             td { @if entry.subject.is_empty() { span.muted { "none" } } (entry.subject) }
             td { (entry.protocol) small { (entry.client) } }
-            td.wide {
-                details {
-                    summary { span.muted { (entry.action) " " } code { (entry.target) } }
-                    @if !entry.input.is_empty() { (page::snippet(&entry.input)) }
-                    @if is_admin && !entry.statement.is_empty() { (page::snippet(&entry.statement)) }
-                    @if !entry.trace_id.is_empty() { small { "Trace " code { (entry.trace_id) } } }
-                }
-            }
+            td { details { summary { span.muted { (entry.action) " " } code { (entry.target) } } } }
             td.tight {
                 span.badge.(tone) { (entry.outcome.replace('_', " ")) }
                 @if entry.action == "query" && entry.outcome == "ok" { span.muted { " " (counted(entry.count as usize, "row")) } }
             }
             td.tight.muted { (entry.milliseconds) " ms" }
         }
+        tr.more { td colspan="6" {
+            @if !entry.input.is_empty() { (page::snippet(&entry.input)) }
+            @if is_admin && !entry.statement.is_empty() { (page::snippet(&entry.statement)) }
+            small { @if entry.trace_id.is_empty() { "It was not traced." } @else { "Trace " code { (entry.trace_id) } } }
+        } }
     }
 }

@@ -76,9 +76,13 @@ async fn tool(
     let Path(name) = name.map_err(|_| Refusal::invalid("There is no such tool.").with_status(StatusCode::NOT_FOUND))?;
     let (input, run) = envelope::tool_call(&body)?;
     let run = server.with_user(run, &headers).await?;
-    // Without a verified token, the audit log takes Cortex's word for who the user is.
-    let subject = Some(identity::subject(&run.claims_json)).filter(|subject| !subject.is_empty());
-    let (subject, client) = (subject.unwrap_or_else(|| run.user_id.clone()), run.agent_name.clone());
+    // Cortex's id for the user need not be their `sub`, so it must not decide who is shown the audit entry.
+    let subject = identity::subject(&run.claims_json);
+    let client = if run.user_id.is_empty() {
+        run.agent_name.clone()
+    } else {
+        format!("{}, for {}", run.agent_name, run.user_id)
+    };
     let caller = Caller { protocol: Protocol::Cortex, subject, claims: String::new(), client };
     let call = server.calls.prepare_tool(&caller, &name, input).await?;
     Ok(json_response(envelope::output(&server.calls.run_tool(&caller, &call, run).await?)))

@@ -10,30 +10,30 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
 
 #[derive(Default)]
-pub(super) struct Script {
-    pub(super) manifest: wire::DescribeResponse,
+pub(crate) struct Script {
+    pub(crate) manifest: wire::DescribeResponse,
     /// The JSON that any call but `Describe` answers with.
-    pub(super) answer: String,
-    pub(super) failure: Option<Status>,
-    pub(super) is_down: bool,
+    pub(crate) answer: String,
+    pub(crate) failure: Option<Status>,
+    pub(crate) is_down: bool,
     /// Each call but `Describe`.
-    pub(super) calls: Vec<(String, MetadataMap)>,
+    pub(crate) calls: Vec<(String, MetadataMap)>,
 }
 
 #[derive(Clone)]
-pub(super) struct Scripted {
-    pub(super) address: String,
+pub(crate) struct Scripted {
+    pub(crate) address: String,
     script: Arc<Mutex<Script>>,
 }
 
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Scripted {
-    pub(super) async fn start(manifest: wire::DescribeResponse) -> Self {
+    pub(crate) async fn start(manifest: wire::DescribeResponse) -> Self {
         Self::start_at("127.0.0.1:0", manifest).await
     }
 
-    pub(super) async fn start_at(address: &str, manifest: wire::DescribeResponse) -> Self {
+    pub(crate) async fn start_at(address: &str, manifest: wire::DescribeResponse) -> Self {
         let listener = TcpListener::bind(address).await.unwrap();
         let script = Arc::new(Mutex::new(Script { manifest, ..Script::default() }));
         let service = Self { address: listener.local_addr().unwrap().to_string(), script };
@@ -42,7 +42,7 @@ impl Scripted {
         service
     }
 
-    pub(super) fn script(&self) -> MutexGuard<'_, Script> {
+    pub(crate) fn script(&self) -> MutexGuard<'_, Script> {
         self.script.lock().unwrap()
     }
 

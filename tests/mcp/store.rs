@@ -1,0 +1,134 @@
+//! The ops store: its versions, its upkeep, and what happens without it.
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+use sqlx::{AssertSqlSafe, Connection};
+
+use super::{Site, admin, on_each_store};
+use crate::support::{Browser, Engine, eventually, fixture, run, succeed};
+
+on_each_store!(a_store_of_version_1_opens_whole, many_may_create_it_at_once, old_entries_go);
+
+impl Site {
+    /// Its gateway has gone, and there is no store.
+    async fn stopped(engine: Engine) -> Self {
+        let mut site = Self::with(engine, |config| config).await;
+        site.host.gateway.kill();
+        site.in_store("DROP TABLE IF EXISTS cortex_secrets").await;
+        for table in ["versions", "grants", "clients", "approvals", "audit"] {
+            site.in_store(&format!("DROP TABLE IF EXISTS cortex_{table}")).await;
+        }
+        site
+    }
+
+    /// Runs SQL on the store, and gives the first value of each row.
+    async fn in_store(&self, sql: &str) -> Vec<i64> {
+        sqlx::any::install_default_drivers();
+        let file = format!("sqlite://{}/cortex-ops.db?mode=rwc", self.database.folder().display());
+        let url = if self.database.url.starts_with("postgres") { &self.database.url } else { &file };
+        let mut connection = sqlx::AnyConnection::connect(url).await.unwrap();
+        let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await.unwrap();
+        rows.iter().map(|row| sqlx::Row::get(row, 0)).collect()
+    }
+}
+
+async fn a_store_of_version_1_opens_whole(engine: Engine) {
+    let key = if engine == Engine::Sqlite {
+        "INTEGER PRIMARY KEY"
+    } else {
+        "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+    };
+    let mut site = Site::stopped(engine).await;
+    site.in_store(&fixture("ops/version-1.sql").replace("{serial}", key)).await;
+    site.host = site.twin();
+    assert_eq!(site.host.mcp("cx_000000000001_old").query("sites", "{}").await.output()["rowCount"], 1);
+    let browser = Browser::signed_in(&site.host, &json!({ "sub": "u2" })).await;
+    browser.get("/console/settings").await.assert_says(200, "An old token");
+    browser.get("/console/audit").await.assert_says(200, "an old query");
+    let consent = format!(
+        "/oauth/authorize?client_id=c1&response_type=code&code_challenge_method=S256&code_challenge={}",
+        "a".repeat(43)
+    );
+    browser.get(&consent).await.assert_says(200, "An old client");
+
+    site.in_store("INSERT INTO cortex_versions VALUES (98), (99)").await;
+    for command in [&["check"][..], &["token", "list"]] {
+        assert!(run(&mut site.command(command)).stderr.contains("upgrade cortex-host"));
+    }
+}
+
+async fn many_may_create_it_at_once(engine: Engine) {
+    let site = Site::stopped(engine).await;
+    std::thread::scope(|threads| {
+        for _ in 0..6 {
+            threads.spawn(|| site.mint(&Value::Null));
+        }
+    });
+    assert_eq!(site.in_store("SELECT count(*) FROM cortex_grants").await, [6]);
+}
+
+async fn old_entries_go(engine: Engine) {
+    let site =
+        Site::with(engine, |config| config.replace("[ops]", "[ops]\naudit_max_entries = 3\naudit_inputs = false"))
+            .await;
+    for _ in 0..5 {
+        site.host.query("sites", r#"{"limit": 1}"#).await.rows();
+    }
+    site.mint(&Value::Null);
+    let ids = async || site.in_store("SELECT id FROM cortex_audit WHERE input = '' ORDER BY id").await;
+    eventually("all are written", async || ids().await.last() == Some(&5)).await;
+    site.in_store("UPDATE cortex_audit SET at = 0 WHERE id = 4; UPDATE cortex_grants SET expires_at = 0").await;
+    let _sweeps_as_it_starts = site.twin();
+    eventually("only the newest and youngest stay", async || ids().await == [3, 5]).await;
+    assert_eq!(site.in_store("SELECT count(*) FROM cortex_secrets").await, [0]);
+}
+
+#[tokio::test]
+async fn without_the_store_queries_go_on_and_lost_entries_are_counted() {
+    let site =
+        Site::with(Engine::Sqlite, |config| config.replace("[ops]", "[ops]\nurl = 'sqlite://later/ops.db'")).await;
+    assert!(run(&mut site.command(&["check"])).stderr.contains("ops.url: there is no folder"));
+    assert_eq!(site.host.mcp("cx_any").status().await, 503);
+    let (large, calls) = (json!({ "select": ["x".repeat(9000)] }), 1100);
+    for _ in 0..calls / 20 {
+        assert!(
+            join_all((0..20).map(|_| site.host.query("sites", &large))).await.iter().all(|reply| reply.status == 400)
+        );
+    }
+    site.host.gateway.logs("the audit log cannot be written", 1).await;
+
+    std::fs::create_dir(site.database.folder().join("later")).unwrap();
+    site.host.gateway.logs("audit entries were lost", 1).await;
+    let page = Browser::signed_in(&site.host, &admin()).await.get("/console/audit").await;
+    let lost: i64 = page.between("could not be written: ", ".").parse().unwrap();
+    let file = format!("sqlite://{}/later/ops.db", site.database.folder().display());
+    let kept = sqlx::query_scalar::<_, i64>("SELECT count(*) FROM cortex_audit WHERE action = 'query'");
+    let kept = kept.fetch_one(&mut sqlx::SqliteConnection::connect(&file).await.unwrap()).await.unwrap();
+    assert!(lost > 0 && kept + lost == calls, "{kept} + {lost}");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_stop_writes_the_last_entries_to_a_private_file() {
+    use std::os::unix::fs::PermissionsExt;
+    let mut site = Site::start().await;
+    succeed(&mut site.command(&["check"]));
+    let file = site.database.folder().join("cortex-ops.db");
+    assert!(!file.exists());
+    site.host.query("sites", "{}").await.rows();
+    assert!(site.host.gateway.terminate().await);
+    assert_eq!(site.in_store("SELECT count FROM cortex_audit").await, [4]);
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
+async fn tokens_work_again_when_postgres_is_back() {
+    let site = Site::with(Engine::Postgres, |config| config).await;
+    let user = site.user();
+    assert_eq!(user.status().await, 200);
+    site.database.server().stop();
+    assert_eq!(user.status().await, 503);
+    site.database.server().start();
+    assert_eq!(user.status().await, 200);
+}
