@@ -14,8 +14,8 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from database import Database, tpch
-from servers import Server, host, toolbox
-from workloads import THROUGHPUT, W2, W3, WINDOWS, Workload
+from servers import Server, host, over_mcp, toolbox
+from workloads import THROUGHPUT, W1, W2, W3, WINDOWS, Workload
 
 CONNECTIONS = 16
 SCALE = 0.1
@@ -84,6 +84,16 @@ def throughput(database: Database, plan: Plan) -> None:
         heading("server", "idle MiB", "peak MiB", "ms to start")
         for (name, server), resting in zip(servers.items(), idle, strict=True):
             row(name, resting, server.mebibytes("VmHWM"), server.start_seconds * 1000)
+
+
+def mcp(database: Database, plan: Plan) -> None:
+    heading("over MCP", "a second", "Toolbox's", "x Toolbox")
+    with toolbox(database) as peer, host(database) as plain, over_mcp(plain) as server:
+        for workload in (W1, W2):
+            server.verify(workload)
+            theirs, ours = plan.interleave(workload, [peer.rate, server.rate])
+            row(workload.name, statistics.median(ours), statistics.median(theirs), ratio(ours, theirs))
+        row("peak MiB", server.mebibytes("VmHWM"), "", "")
 
 
 @contextmanager
@@ -173,7 +183,7 @@ def growth(database: Database, plan: Plan) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (throughput, tracing, windows, overload, growth)}
+    parts = {part.__name__: part for part in (throughput, mcp, tracing, windows, overload, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--rounds", type=int, default=3)

@@ -9,8 +9,8 @@ function init(arguments)
       ["Content-Type"] = "application/json",
       ["Accept"] = "application/json, text/event-stream",
       ["Authorization"] = "Bearer bench",
-      [name] = value,
     }
+    users[index - 3][name] = value
   end
 end
 

@@ -7,13 +7,14 @@ import math
 import os
 import re
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,11 @@ from workloads import THROUGHPUT, Workload
 BINARY = HERE.parent / "target/release/cortex-host"
 USERS = 64
 SAMPLE_KEY = 4711 // 8 * 32
+HEADERS = {
+    "Content-Type": "application/json",
+    "Accept": "application/json, text/event-stream",
+    "Authorization": "Bearer bench",
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Server:
     def verify(self, workload: Workload) -> None:
         """A fast wrong answer would count for nothing."""
         name, value = self.headers[0].split(": ")
-        headers = {name: value, "Content-Type": "application/json", "Authorization": "Bearer bench"}
+        headers = HEADERS | {name: value}
         body = json.dumps(self.body(workload)).replace('"KEY"', str(SAMPLE_KEY)).encode()
         request = urllib.request.Request(f"http://127.0.0.1:{self.port}{self.path(workload)}", body, headers)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
@@ -89,20 +95,32 @@ def launch(
     raise ChildProcessError(f"{command[0]} did not start")
 
 
+def claims_of(user: int) -> dict[str, Any]:
+    return {"sub": f"user-{user}", "priority": 0, "embargo": -1, "nation": 7}
+
+
 def token(user: int) -> str:
     def encoded(data: bytes) -> str:
         return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
-    claims = {"sub": f"user-{user}", "priority": 0, "embargo": -1, "nation": 7, "exp": int(time.time()) + 86400}
+    claims = claims_of(user) | {"exp": int(time.time()) + 86400}
     signed = ".".join(encoded(json.dumps(part).encode()) for part in ({"alg": "HS256", "typ": "JWT"}, claims))
     return f"{signed}.{encoded(hmac.digest(b'bench', signed.encode(), 'sha256'))}"
+
+
+def ops_file(database: Database, port: int) -> str:
+    return str(database.folder / f"ops-{port}.db")
+
+
+def tool_call(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
 
 
 @contextmanager
 def host(database: Database, separate_worker: bool = False, settings: dict[str, str] | None = None) -> Iterator[Server]:
     with ExitStack() as stack:
         port, config, processes = free_port(), HERE / "cortex.toml", []
-        env = {"LISTEN": f"127.0.0.1:{port}", "DATABASE_URL": database.url}
+        env = {"LISTEN": f"127.0.0.1:{port}", "DATABASE_URL": database.url, "OPS_FILE": ops_file(database, port)}
         env |= settings or {}
         worker_seconds = 0.0
         if separate_worker:
@@ -126,6 +144,29 @@ def host(database: Database, separate_worker: bool = False, settings: dict[str, 
 
 
 @contextmanager
+def over_mcp(server: Server) -> Iterator[Server]:
+    """The same host, asked through MCP with an access token for each user."""
+    store = ops_file(server.database, server.port)
+
+    def mint(user: int) -> str:
+        command = [str(BINARY), "token", "create", "--config", str(HERE / "cortex.toml"), "--label", "bench"]
+        command += ["--claims", json.dumps(claims_of(user))]
+        return subprocess.check_output(command, env={"OPS_FILE": store}, stderr=subprocess.DEVNULL, text=True).strip()
+
+    yield replace(
+        server,
+        path=lambda _: "/mcp",
+        headers=[f"Authorization: Bearer {mint(user)}" for user in range(USERS)],
+        body=lambda workload: tool_call("query_dataset", {"dataset": workload.dataset, "query": workload.query}),
+        rows=lambda answer: answer["result"]["structuredContent"]["rows"],
+    )
+    # MCP refuses with status 200, so only the audit log can tell. It also tells of entries that were lost.
+    with closing(sqlite3.connect(store)) as audit:
+        if faults := audit.execute("SELECT * FROM cortex_audit WHERE outcome NOT IN ('ok', 'cancelled')").fetchone():
+            raise ValueError(f"the audit log has {faults}")
+
+
+@contextmanager
 def toolbox(database: Database) -> Iterator[Server]:
     """Google's MCP Toolbox, with one fixed statement for each workload."""
     source = {"kind": "postgres", "host": "127.0.0.1", "port": database.port, "database": "postgres", "user": "bench"}
@@ -145,15 +186,6 @@ def toolbox(database: Database) -> Iterator[Server]:
     binary = next(Path(sys.prefix).glob("lib/*/site-packages/toolbox_server/bin/toolbox"))
     binary.chmod(0o755)
 
-    def call(workload: Workload) -> dict[str, Any]:
-        arguments = {"key": "KEY"} if ":key" in workload.sql else {}
-        return {
-            "jsonrpc": "2.0",
-            "id": 1,
-            "method": "tools/call",
-            "params": {"name": workload.name, "arguments": arguments},
-        }
-
     with ExitStack() as stack:
         options = f"-a 127.0.0.1 -p {port} --disable-version-check --disable-reload --log-level ERROR".split()
         process, seconds = launch(stack, [str(binary), "--config", str(config), *options], port, {})
@@ -163,7 +195,7 @@ def toolbox(database: Database) -> Iterator[Server]:
             port,
             lambda _: "/mcp",
             ["MCP-Protocol-Version: 2025-06-18"],
-            call,
+            lambda workload: tool_call(workload.name, {"key": "KEY"} if ":key" in workload.sql else {}),
             lambda answer: [json.loads(part["text"]) for part in answer["result"]["content"]],
             seconds,
         )

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::StatusCode;
 use tokio::sync::Semaphore;
+use tower_http::cors::CorsLayer;
 
 use crate::observe::observe;
 use crate::refusal::Refusal;
@@ -25,8 +26,6 @@ pub(crate) fn router(protocols: Vec<Router>, workers: Option<Workers>, max_reque
         }
         Ok("ready\n")
     };
-    let wrong_method =
-        async || Refusal::invalid("This path does not take this method.").with_status(StatusCode::METHOD_NOT_ALLOWED);
     let unknown_path = async || Refusal::invalid("This host has no such path.").with_status(StatusCode::NOT_FOUND);
     // Each protocol has places of its own, so that slow tools starve no query.
     let places = || Arc::new(Semaphore::new(max_requests.min(Semaphore::MAX_PERMITS)));
@@ -38,6 +37,15 @@ pub(crate) fn router(protocols: Vec<Router>, workers: Option<Workers>, max_reque
         .route("/readyz", get(ready))
         .method_not_allowed_fallback(wrong_method)
         .fallback(unknown_path)
+}
+
+/// A preflight comes to the fallback, which must therefore be set before the layer is.
+pub(crate) fn with_cors(routes: Router, cors: CorsLayer) -> Router {
+    routes.method_not_allowed_fallback(wrong_method).layer(cors)
+}
+
+async fn wrong_method() -> Refusal {
+    Refusal::invalid("This path does not take this method.").with_status(StatusCode::METHOD_NOT_ALLOWED)
 }
 
 /// Refuses at once when every place is taken, before the body is read. It is one layer with the observing, for speed.

@@ -109,7 +109,11 @@ macro_rules! on_each_store {
                 super::$name(crate::support::Engine::Sqlite).await;
             }
 
-            crate::support::test_on!($name: Postgres postgres);
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs PostgreSQL's server programs"]
+            async fn postgres() {
+                super::$name(crate::support::Engine::Postgres).await;
+            }
         }
     )+};
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use axum::extract::{Request, State};
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
@@ -12,7 +13,8 @@ use crate::support::{Browser, Engine, mock_server, run};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn only_an_id_token_for_this_very_attempt_signs_in() {
-    let key = EncodingKey::from_ec_pem(rcgen::KeyPair::generate().unwrap().serialize_pem().as_bytes()).unwrap();
+    let key = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap().to_pkcs8v1().unwrap();
+    let key = EncodingKey::from_ec_der(key.as_ref());
     let documents = Arc::new(Mutex::new(Value::Null));
     let answer = async |State(documents): State<Arc<Mutex<Value>>>, request: Request| {
         documents.lock().unwrap()[request.uri().path()].to_string()

@@ -83,7 +83,7 @@ async fn old_entries_go(engine: Engine) {
     assert_eq!(site.in_store("SELECT count(*) FROM cortex_secrets").await, [0]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn without_the_store_queries_go_on_and_lost_entries_are_counted() {
     let site =
         Site::with(Engine::Sqlite, |config| config.replace("[ops]", "[ops]\nurl = 'sqlite://later/ops.db'")).await;
@@ -108,7 +108,7 @@ async fn without_the_store_queries_go_on_and_lost_entries_are_counted() {
 }
 
 #[cfg(unix)]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_stop_writes_the_last_entries_to_a_private_file() {
     use std::os::unix::fs::PermissionsExt;
     let mut site = Site::start().await;

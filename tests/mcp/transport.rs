@@ -58,9 +58,11 @@ async fn only_known_hosts_and_origins_are_served() {
     ] {
         assert_eq!(Reply::to(user.request("ping", "{}").header(header, value)).await.status, status, "{value}");
     }
-    let preflight = site.host.bare(Method::OPTIONS, "/mcp").header("Origin", "https://app.example");
-    let preflight = Page::of(preflight.header("Access-Control-Request-Method", "POST")).await;
-    assert_eq!((preflight.status, preflight.header("access-control-allow-origin")), (200, "https://app.example"));
+    for (path, allowed) in [("/mcp", "https://app.example"), ("/oauth/token", "*"), ("/oauth/register", "*")] {
+        let preflight = site.host.bare(Method::OPTIONS, path).header("Origin", "https://app.example");
+        let preflight = Page::of(preflight.header("Access-Control-Request-Method", "POST")).await;
+        assert_eq!((preflight.status, preflight.header("access-control-allow-origin")), (200, allowed));
+    }
 
     for path in ["/mcp", "/mcp/p/garage/b/main"] {
         let (refused, metadata) = (

@@ -3,12 +3,14 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::refusal::Refusal;
+
 pub(super) struct Message<'m> {
     body: &'m [u8],
     parts: Parts<'m>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Parts<'m> {
     #[serde(borrow)]
     id: Option<&'m RawValue>,
@@ -25,10 +27,11 @@ struct Parameters<'m> {
 }
 
 impl<'m> Message<'m> {
-    /// One that cannot be read has no parts, and is left for rmcp to refuse.
-    pub(super) fn read(body: &'m [u8]) -> Self {
+    pub(super) fn read(body: &'m [u8]) -> Result<Self, Refusal> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        Self { body, parts: serde_json::from_slice(body).unwrap_or_default() }
+        let wrong =
+            |error| Refusal::invalid(format!("The body is not a JSON-RPC message: {:.300}.", format!("{error}")));
+        Ok(Self { body, parts: serde_json::from_slice(body).map_err(wrong)? })
     }
 
     pub(super) fn id(&self) -> Option<&'m RawValue> {

@@ -32,6 +32,7 @@ use self::reply::Reply;
 use crate::body;
 use crate::portal::Portal;
 use crate::refusal::Refusal;
+use crate::router::with_cors;
 use crate::server::MAX_BODY_BYTES;
 
 const SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -59,7 +60,7 @@ pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
     let origins: Vec<_> = portal.address.origins.iter().filter_map(|origin| origin.parse().ok()).collect();
     let cors = CorsLayer::new().allow_origin(origins).allow_headers(AllowHeaders::mirror_request());
     let cors = cors.allow_methods([Method::POST, Method::GET, Method::DELETE]);
-    router.layer(cors.expose_headers([SESSION_HEADER, WWW_AUTHENTICATE]))
+    with_cors(router, cors.expose_headers([SESSION_HEADER, WWW_AUTHENTICATE]))
 }
 
 async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Result<Response, Refusal> {
@@ -71,7 +72,7 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
         Err(refusal) => return Ok(bearer::challenge(refusal, &portal.address, &endpoint.path, &parts.headers)),
     };
     let body = body::read(body, MAX_BODY_BYTES).await?;
-    let message = Message::read(&body);
+    let message = Message::read(&body)?;
     if let Some((ticket, result)) = message.as_response() {
         return approval::take_response(portal, &bearer, &ticket, result).await;
     }
@@ -90,7 +91,6 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
                 None => Box::pin(tools::call(Arc::clone(portal), bearer, call, message.arguments(), reply)).await,
             })
         }
-        (Some(Accepted::Call(_)), None) => Err(Refusal::invalid("The message repeats a key.")),
         (accepted, _) => {
             if let Some(Accepted::ClientThatCanAsk) = accepted {
                 response.headers_mut().extend(approval::session_that_can_ask().map(|id| (SESSION_HEADER, id)));

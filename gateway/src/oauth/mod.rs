@@ -21,6 +21,7 @@ use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 pub(crate) use self::authorize::{AUTHORIZE, Authorization, Failure};
 use crate::portal::Portal;
 use crate::refusal::json_response;
+use crate::router::with_cors;
 
 pub(crate) const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 
@@ -57,13 +58,13 @@ pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
         router.route(&format!("{RESOURCE_METADATA}{path}"), fixed(resource))
     };
     let cors = CorsLayer::new().allow_origin(Any).allow_methods([Method::GET, Method::POST]);
-    (portal.mcp_paths().into_iter().fold(Router::new(), with_metadata))
+    let routes = (portal.mcp_paths().into_iter().fold(Router::new(), with_metadata))
         .route("/.well-known/oauth-authorization-server", fixed(server))
         .route("/oauth/register", post(register::register).layer(Extension(register::Rate::default())))
         .route("/oauth/token", post(token::token))
         .route("/oauth/revoke", post(token::revoke))
-        .layer(cors.allow_headers(AllowHeaders::mirror_request()))
-        .with_state(Arc::clone(portal))
+        .with_state(Arc::clone(portal));
+    with_cors(routes, cors.allow_headers(AllowHeaders::mirror_request()))
 }
 
 /// PKCE's S256.

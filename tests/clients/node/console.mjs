@@ -66,7 +66,7 @@ await withPage(async (page) => {
 
   await page.getByRole("link", { name: "Audit log" }).click();
   await page.locator("tbody").waitFor();
-  assert.equal(await page.getByRole("row", { name: "query sites ok 1 row" }).count(), 3);
+  assert.equal(await page.locator("tr", { hasText: /query sites\s*ok 1 row/ }).count(), 3);
   await press("Sign out");
   await page.getByRole("heading", { name: "Sign in to" }).waitFor();
 });
