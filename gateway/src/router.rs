@@ -44,7 +44,7 @@ pub(crate) fn with_cors(routes: Router, cors: CorsLayer) -> Router {
     routes.method_not_allowed_fallback(wrong_method).layer(cors)
 }
 
-async fn wrong_method() -> Refusal {
+pub(crate) async fn wrong_method() -> Refusal {
     Refusal::invalid("This path does not take this method.").with_status(StatusCode::METHOD_NOT_ALLOWED)
 }
 

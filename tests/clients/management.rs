@@ -1,7 +1,5 @@
 //! The management client and its example, against a real tRPC server.
 
-use std::process::Command;
-
 use cortex_host_management_client::{Error, Field, ManagementClient, Procedure, SaveSettings, Tagged};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -236,7 +236,9 @@ async fn registration_is_checked_and_bounded() {
 async fn publish(authority: &Authority) -> String {
     let (certificate, key) = authority.issue("127.0.0.1");
     let chain = vec![PemObject::from_pem_slice(certificate.as_bytes()).unwrap()];
-    let config = ServerConfig::builder().with_no_client_auth();
+    let config =
+        ServerConfig::builder_with_provider(Arc::new(tokio_rustls::rustls::crypto::aws_lc_rs::default_provider()));
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = config.with_single_cert(chain, PemObject::from_pem_slice(key.as_bytes()).unwrap()).unwrap();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let id = format!("https://{}/client.json", listener.local_addr().unwrap());

@@ -44,6 +44,8 @@ pub(super) fn challenge(refusal: Refusal, address: &Address, path: &str, headers
     let error = if headers.contains_key(AUTHORIZATION) { "error=\"invalid_token\", " } else { "" };
     let challenge = format!("Bearer {error}resource_metadata=\"{}{path}\"", address.of(RESOURCE_METADATA));
     let mut response = refusal.with_status(StatusCode::UNAUTHORIZED).into_response();
-    response.headers_mut().extend(HeaderValue::try_from(challenge).ok().map(|value| (WWW_AUTHENTICATE, value)));
+    if let Ok(challenge) = HeaderValue::try_from(challenge) {
+        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+    }
     response
 }

@@ -20,7 +20,7 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use http::header::{CACHE_CONTROL, WWW_AUTHENTICATE};
+use http::header::{ALLOW, CACHE_CONTROL, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Method};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
@@ -32,7 +32,7 @@ use self::reply::Reply;
 use crate::body;
 use crate::portal::Portal;
 use crate::refusal::Refusal;
-use crate::router::with_cors;
+use crate::router::{with_cors, wrong_method};
 use crate::server::MAX_BODY_BYTES;
 
 const SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -71,6 +71,10 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
         Ok(bearer) => bearer,
         Err(refusal) => return Ok(bearer::challenge(refusal, &portal.address, &endpoint.path, &parts.headers)),
     };
+    // There is no stream to open and no session to end, and 405 is how a client is told so.
+    if parts.method != Method::POST {
+        return Ok(([(ALLOW, "POST")], wrong_method().await).into_response());
+    }
     let body = body::read(body, MAX_BODY_BYTES).await?;
     let message = Message::read(&body)?;
     if let Some((ticket, result)) = message.as_response() {
