@@ -1,0 +1,224 @@
+//! The parent's side of one run. It serves the child's requests, and enforces the guardrails on what it saw itself.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cortex_host_proto::agent::v1::run_request::Step;
+use cortex_host_proto::agent::v1::run_response::Event;
+use cortex_host_proto::agent::v1::{self as wire, Outcome, Verdict};
+use genai::chat::{ChatMessage, ChatRequest, MessageContent, Tool, ToolResponse};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tonic::{Status, Streaming};
+
+use crate::channel::{Asks, Brief, Call, Called, Reply, Request, Turn};
+use crate::guardrails::{self, Evidence};
+use crate::model::{Model, Models};
+use crate::process::Child;
+
+const MAX_TIMEOUT: Duration = Duration::from_hours(1);
+const MAX_TOOL_CALLS: u32 = 100;
+const MAX_RESULT_BYTES: usize = 64 * 1024;
+
+/// The most that a model may write at once: an answer, or a tool's name and input.
+const MAX_WRITTEN_BYTES: usize = 256 * 1024;
+
+/// Beside one for each tool call: an answer that is objected to, the call too many, and the last answer.
+const SPARE_REPLIES: usize = 3;
+
+/// A [`wire::Start`] that has been found sound.
+pub(crate) struct Plan {
+    handle: String,
+    model: Model,
+    /// The instructions and the tools, which go with each call of the model whatever the child says.
+    frame: ChatRequest,
+    guardrails: wire::Guardrails,
+    history: Vec<wire::Exchange>,
+    task: String,
+    timeout: Duration,
+}
+
+pub(crate) struct Run {
+    plan: Plan,
+    steps: Streaming<wire::RunRequest>,
+    events: mpsc::Sender<Event>,
+    replies: Vec<MessageContent>,
+    evidence: Vec<Evidence>,
+    has_objected: bool,
+}
+
+/// The error is how the run ends, well or badly.
+type Going<T> = Result<T, Outcome>;
+
+impl Plan {
+    pub(crate) fn new(start: wire::Start, models: &Arc<Models>) -> Result<Self, Status> {
+        let wire::Start { handle, persona, model, tools, guardrails, history, task, timeout_ms } = start;
+        let (guardrails, timeout) = (guardrails.unwrap_or_default(), Duration::from_millis(timeout_ms.into()));
+        if !(1..=MAX_TOOL_CALLS).contains(&guardrails.max_tool_calls) || timeout.is_zero() || timeout > MAX_TIMEOUT {
+            return Err(Status::invalid_argument("max_tool_calls or timeout_ms is out of its range."));
+        }
+        let tool = |tool: wire::Tool| {
+            let schema = serde_json::from_str(&tool.input_schema_json);
+            let schema = schema.map_err(|_| Status::invalid_argument("A tool's input schema is not JSON."))?;
+            Ok::<_, Status>(Tool::new(tool.name).with_description(tool.description).with_schema(schema))
+        };
+        let tools = tools.into_iter().map(tool).collect::<Result<Vec<_>, _>>()?;
+        let mut frame = ChatRequest::default().with_system(guardrails::instructions(&persona, &guardrails));
+        // Providers refuse an empty list.
+        frame.tools = Some(tools).filter(|tools| !tools.is_empty());
+        let model = models.find(&model).map_err(Status::failed_precondition)?;
+        Ok(Self { handle, model, frame, guardrails, history, task, timeout })
+    }
+}
+
+impl Run {
+    pub(crate) fn new(plan: Plan, steps: Streaming<wire::RunRequest>, events: mpsc::Sender<Event>) -> Self {
+        Self { plan, steps, events, replies: Vec::new(), evidence: Vec::new(), has_objected: false }
+    }
+
+    pub(crate) async fn conduct(mut self, child: &mut Child) -> Outcome {
+        let (events, timeout) = (self.events.clone(), self.plan.timeout);
+        tokio::select! {
+            Err(outcome) = self.serve(child) => outcome,
+            () = events.closed() => caller_left(),
+            () = tokio::time::sleep(timeout) => {
+                ending(Verdict::TimedOut, format!("The agent did not finish within {timeout:?}."))
+            }
+        }
+    }
+
+    async fn serve(&mut self, child: &mut Child) -> Going<Infallible> {
+        let history = std::mem::take(&mut self.plan.history).into_iter();
+        let earlier = history.flat_map(|said| [Turn::User(said.question), Turn::Assistant(said.answer)]);
+        let turns = earlier.chain([Turn::User(self.plan.task.clone())]).collect();
+        child.send(&Brief { handle: self.plan.handle.clone(), turns }).await.map_err(broken)?;
+        loop {
+            let Request { handle, asks } = child.receive().await.map_err(broken)?;
+            if handle != self.plan.handle {
+                return Err(broken("it gave a handle that is not its own"));
+            }
+            let answer = async {
+                Ok(match asks {
+                    Asks::Reply { turns } => serde_json::json!(self.reply(turns).await?),
+                    Asks::Call { name, arguments } => serde_json::json!(self.call(handle, name, arguments).await?),
+                    Asks::Answer { text } => self.judge(text).await?.into(),
+                })
+            };
+            let answer: Going<Value> = child.waits_for(answer).await.map_err(broken)?;
+            child.send(&answer?).await.map_err(broken)?;
+        }
+    }
+
+    async fn reply(&mut self, turns: Vec<Turn>) -> Going<Reply> {
+        if self.replies.len() >= self.plan.guardrails.max_tool_calls as usize + SPARE_REPLIES {
+            return Err(broken("it keeps asking the model"));
+        }
+        let message = |turn| match turn {
+            Turn::User(text) => Some(ChatMessage::user(text)),
+            Turn::Assistant(text) => Some(ChatMessage::assistant(text)),
+            Turn::Reply(number) => self.replies.get(number).cloned().map(ChatMessage::assistant),
+            Turn::Results(results) => {
+                Some(results.into_iter().map(|(id, text)| ToolResponse::new(id, text)).collect::<Vec<_>>().into())
+            }
+        };
+        let messages = turns.into_iter().map(message).collect::<Option<_>>();
+        let messages = messages.ok_or_else(|| broken("it names a reply that was not given"))?;
+        let content = self.ask(ChatRequest { messages, ..self.plan.frame.clone() }).await?;
+        let calls = content.tool_calls().into_iter().cloned();
+        let calls = calls.map(|call| Call { id: call.call_id, name: call.fn_name, arguments: call.fn_arguments });
+        let text = content.joined_texts().unwrap_or_default();
+        let reply = Reply { number: self.replies.len(), text, calls: calls.collect() };
+        self.replies.push(content);
+        Ok(reply)
+    }
+
+    async fn ask(&mut self, request: ChatRequest) -> Going<MessageContent> {
+        let response = self.plan.model.ask(request).await.map_err(|reason| ending(Verdict::Failed, reason))?;
+        self.tell(Event::Usage(response.usage)).await?;
+        match response.is_cut_off {
+            true => Err(ending(Verdict::Failed, "The model's reply was cut off at its limit of tokens.")),
+            false => Ok(response.content),
+        }
+    }
+
+    /// A call of a tool that there is not counts too, and is left to the gateway to refuse and record.
+    async fn call(&mut self, handle: String, name: String, input: Value) -> Going<Called> {
+        let (most, input_json) = (self.plan.guardrails.max_tool_calls, input.to_string());
+        if self.evidence.len() >= most as usize {
+            let reason = format!("The agent was stopped at its limit of tool calls, which is {most}.");
+            return Err(ending(Verdict::ToolLimit, reason));
+        }
+        check_size(name.len() + input_json.len())?;
+        self.tell(Event::ToolCall(wire::ToolCall { handle, name: name.clone(), input_json })).await?;
+        let Ok(Some(wire::RunRequest { step: Some(Step::ToolResult(result)) })) = self.steps.message().await else {
+            return Err(caller_left());
+        };
+        let wire::ToolResult { mut text, is_error } = result;
+        if text.len() > MAX_RESULT_BYTES {
+            text.truncate(text.floor_char_boundary(MAX_RESULT_BYTES));
+            text.push_str("\n[The result is cut off here, so it is incomplete. Ask for less.]");
+        }
+        self.evidence.push(Evidence { tool: name, input, result: text.clone(), is_error });
+        Ok(Called { text, is_error })
+    }
+
+    /// The run goes on only for an objection, of which there is one at most.
+    async fn judge(&mut self, answer: String) -> Going<&'static str> {
+        check_size(answer.len())?;
+        if answer.trim().is_empty() {
+            return Err(ending(Verdict::Failed, "The model gave no answer."));
+        }
+        let wire::Guardrails { grounded_in_tools, verify, .. } = self.plan.guardrails;
+        let outcome = if grounded_in_tools && self.evidence.iter().all(|call| call.is_error) {
+            if !std::mem::replace(&mut self.has_objected, true) {
+                return Ok(guardrails::UNGROUNDED);
+            }
+            ending(Verdict::Ungrounded, "The agent's answer is withheld, because it rests on no tool result.")
+        } else if verify {
+            self.verify(&answer).await.unwrap_or_else(|failure| failure)
+        } else {
+            ending(if grounded_in_tools { Verdict::Grounded } else { Verdict::Answered }, "")
+        };
+        Err(Outcome { answer, ..outcome })
+    }
+
+    async fn verify(&mut self, answer: &str) -> Going<Outcome> {
+        let review = self.ask(guardrails::verification(&self.plan.task, &self.evidence, answer)).await?;
+        let review = format!("{:.2000}", review.joined_texts().unwrap_or_default());
+        let outcome = match guardrails::is_supported(&review) {
+            true => ending(Verdict::Verified, ""),
+            false => ending(
+                Verdict::Unsupported,
+                "The agent's answer is withheld, because the tools' results do not support it.",
+            ),
+        };
+        Ok(Outcome { review, ..outcome })
+    }
+
+    async fn tell(&mut self, event: Event) -> Going<()> {
+        self.events.send(event).await.map_err(|_| caller_left())
+    }
+}
+
+fn check_size(bytes: usize) -> Going<()> {
+    match bytes <= MAX_WRITTEN_BYTES {
+        true => Ok(()),
+        false => {
+            Err(ending(Verdict::Failed, format!("The model wrote over {} KiB at once.", MAX_WRITTEN_BYTES / 1024)))
+        }
+    }
+}
+
+fn ending(verdict: Verdict, reason: impl Into<String>) -> Outcome {
+    Outcome { verdict: verdict.into(), reason: reason.into(), ..Outcome::default() }
+}
+
+fn caller_left() -> Outcome {
+    ending(Verdict::Failed, "The run's caller has left.")
+}
+
+fn broken(cause: impl std::fmt::Display) -> Outcome {
+    tracing::error!(%cause, "an agent's process failed");
+    ending(Verdict::Failed, "The agent's process failed.")
+}
