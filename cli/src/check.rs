@@ -4,23 +4,24 @@ use std::io::Write;
 use std::path::Path;
 
 use cortex_host_config::Place;
+use cortex_host_gateway::{AgentServices, Gateway, Workers};
 
 use crate::configuration::Configuration;
-use crate::trigger;
+use crate::{agents, trigger};
 
 /// Checks each role that the file has sections for, so it serves for a gateway's file and for a worker's.
 pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
     let mut configuration = Configuration::load(config)?;
     let has_any = |sections: &[&str]| sections.iter().any(|section| configuration.document.has(section));
     let (has_gateway, has_datasets) = (
-        has_any(&["gateway", "identity", "tool_services", "mcp", "sign_in", "console"]),
+        has_any(&["gateway", "identity", "tool_services", "mcp", "sign_in", "console", "agents"]),
         has_any(&["database", "claims", "datasets"]),
     );
 
-    let has_triggers = has_any(&["triggers"]);
+    let (has_triggers, has_model) = (has_any(&["triggers"]), has_any(&["model", "sandbox"]));
     trigger::client(&mut configuration);
 
-    let hop = configuration.hop();
+    let hop = configuration.hop("query_service");
     let gateway = has_gateway.then(|| configuration.gateway(&hop)).flatten();
     match &gateway {
         Some(gateway) => gateway.check(&mut configuration.problems).await,
@@ -30,16 +31,27 @@ pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
             configuration.problems.note(&Place::section("gateway"), note);
         }
     }
-    hop.server_tls.iter().for_each(|tls| drop(tls.load(&mut configuration)));
-    // The file is often checked before the workers are deployed, so their absence is no problem.
-    if let Some(workers) = configuration.remote_workers(&hop)
+    hop.server_tls.iter().for_each(|tls| drop(tls.load("query_service", &mut configuration)));
+    // The file is often checked before the other roles are deployed, so their absence is no problem.
+    let mut workers = configuration.remote_workers(&hop);
+    if let Some(workers) = &workers
         && let Err(failure) = workers.check_ready().await
     {
         configuration.problems.note(&Place::section("query_service").key("endpoints"), failure.message());
     }
     let mut datasets = None;
-    if has_datasets || (hop.endpoints.is_none() && gateway.map_or(!has_triggers, |gateway| gateway.needs_workers())) {
-        datasets = configuration.query_service().await.map(|service| service.dataset_count());
+    let needs_datasets = gateway.as_ref().map_or(!has_triggers && !has_model, Gateway::needs_workers);
+    if (has_datasets || (hop.endpoints.is_none() && needs_datasets))
+        && let Some(service) = configuration.query_service().await
+    {
+        datasets = Some(service.dataset_count());
+        workers = Some(Workers::in_process(service.into_routes(None)));
+    }
+    let needs_agents = gateway.as_ref().is_some_and(Gateway::needs_agent_services);
+    let agent_services = check_agent_services(&mut configuration, has_model, needs_agents).await;
+    // With the datasets at fault, every endpoint would seem to be missing.
+    if let Some((gateway, services)) = gateway.zip(agent_services).filter(|_| workers.is_some() || !needs_datasets) {
+        gateway.check_agents(workers, &services, &mut configuration.problems).await;
     }
 
     let mut out = std::io::stdout().lock();
@@ -51,4 +63,23 @@ pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
         None => writeln!(out, "{} is sound", config.display())?,
     }
     Ok(())
+}
+
+async fn check_agent_services(
+    configuration: &mut Configuration,
+    has_own: bool,
+    is_needed: bool,
+) -> Option<AgentServices> {
+    let hop = configuration.hop("agent_service");
+    hop.server_tls.iter().for_each(|tls| drop(tls.load("agent_service", configuration)));
+    let remote = configuration.remote_agent_services(&hop);
+    if let Some(remote) = &remote
+        && let Err(failure) = remote.check_ready().await
+    {
+        configuration.problems.note(&Place::section("agent_service").key("endpoints"), failure.message());
+    }
+    if has_own || (is_needed && hop.endpoints.is_none()) {
+        return Some(AgentServices::in_process(agents::checked_service(configuration).await.into_routes(None)));
+    }
+    remote
 }

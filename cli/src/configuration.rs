@@ -4,13 +4,13 @@ use std::path::Path;
 
 use anyhow::Context;
 use cortex_host_config::{Document, Files, Keys, OneOrMany, Place, Problems};
-use cortex_host_gateway::{ClientTls, Gateway, Workers};
+use cortex_host_gateway::{AgentServices, ClientTls, Gateway, Workers};
 use cortex_host_query_service::QueryService;
 use serde::Deserialize;
 
-use crate::worker::ServerTls;
+use crate::grpc_role::ServerTls;
 
-const SECTIONS: [&str; 13] = [
+const SECTIONS: [&str; 17] = [
     "project",
     "gateway",
     "identity",
@@ -23,6 +23,10 @@ const SECTIONS: [&str; 13] = [
     "query_service",
     "tool_services",
     "triggers",
+    "agents",
+    "agent_service",
+    "model",
+    "sandbox",
     "datasets",
 ];
 
@@ -34,7 +38,7 @@ pub(crate) struct Configuration {
     pub(crate) problems: Problems,
 }
 
-/// `[query_service]`: the hop between gateways and workers, which both read.
+/// `[query_service]` or `[agent_service]`: the hop between gateways and another role, which both read.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Hop {
@@ -61,8 +65,8 @@ impl Configuration {
         Ok(Self { document, project, problems })
     }
 
-    pub(crate) fn hop(&mut self) -> Hop {
-        self.document.section("query_service", &mut self.problems)
+    pub(crate) fn hop(&mut self, section: &str) -> Hop {
+        self.document.section(section, &mut self.problems)
     }
 
     pub(crate) fn gateway(&mut self, hop: &Hop) -> Option<Gateway> {
@@ -73,6 +77,11 @@ impl Configuration {
     pub(crate) fn remote_workers(&mut self, hop: &Hop) -> Option<Workers> {
         let endpoints = hop.endpoints.as_ref()?.as_slice();
         Workers::remote(endpoints, hop.key.as_ref(), hop.tls.as_ref(), &self.document, &mut self.problems)
+    }
+
+    pub(crate) fn remote_agent_services(&mut self, hop: &Hop) -> Option<AgentServices> {
+        let endpoints = hop.endpoints.as_ref()?.as_slice();
+        AgentServices::remote(endpoints, hop.key.as_ref(), hop.tls.as_ref(), &self.document, &mut self.problems)
     }
 
     pub(crate) async fn query_service(&mut self) -> Option<QueryService> {

@@ -1,8 +1,10 @@
 //! The one binary: reads the configuration and wires the parts together.
 
+mod agents;
 mod check;
 mod configuration;
 mod demo;
+mod grpc_role;
 mod init;
 mod query;
 mod reload;
@@ -52,6 +54,14 @@ enum Command {
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:50051")]
         listen: String,
     },
+    /// Run one agent service, for gateways to call over gRPC
+    Agents {
+        #[command(flatten)]
+        file: ConfigFile,
+        /// The host and port to serve on
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:50071")]
+        listen: String,
+    },
     /// Run one query as a user
     Query(query::Arguments),
     /// Mint, list and revoke access tokens for MCP clients
@@ -69,9 +79,13 @@ struct ConfigFile {
     config: PathBuf,
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    match run(Cli::parse().command).await {
+fn main() -> ExitCode {
+    // The sandbox holds only for the thread that enters it, so this comes before there is another.
+    if std::env::args_os().nth(1).is_some_and(|first| first == agents::CHILD) {
+        let Err(_parent_has_gone) = cortex_host_agent_service::run_child();
+        return ExitCode::FAILURE;
+    }
+    match run(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error:#}");
@@ -80,8 +94,13 @@ async fn main() -> ExitCode {
     }
 }
 
+#[tokio::main]
 async fn run(command: Command) -> anyhow::Result<()> {
-    let role = if matches!(command, Command::Worker { .. }) { "cortex-host-worker" } else { "cortex-host" };
+    let role = match command {
+        Command::Worker { .. } => "cortex-host-worker",
+        Command::Agents { .. } => "cortex-host-agents",
+        _ => "cortex-host",
+    };
     let _telemetry = Telemetry::start(role).map_err(|error| anyhow::anyhow!("cannot start telemetry: {error}"))?;
     match command {
         Command::Demo { listen } => demo::run(&listen).await,
@@ -89,6 +108,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Check(file) => check::run(&file.config).await,
         Command::Serve(file) => serve::run(&file.config).await,
         Command::Worker { file, listen } => worker::run(&file.config, &listen).await,
+        Command::Agents { file, listen } => agents::run(&file.config, &listen).await,
         Command::Query(arguments) => query::run(arguments).await,
         Command::Token(command) => token::run(command).await,
         Command::Trigger(command) => trigger::run(command).await,

@@ -5,13 +5,13 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Context;
-use cortex_host_gateway::{Gateway, Workers};
+use cortex_host_gateway::{AgentServices, Gateway, Workers};
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 
 use crate::configuration::Configuration;
 use crate::reload::Reloading;
-use crate::shutdown;
+use crate::{agents, shutdown};
 
 pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
     serve(config, None, &[], |address| tracing::info!("the gateway listens on {address}")).await
@@ -27,12 +27,22 @@ pub(crate) async fn serve(
     // The first configuration's address, and what that came to.
     let (first, listener) = (OnceCell::new(), Cell::new(None));
     let site = Reloading::start(config, async |mut configuration: Configuration| {
-        let hop = configuration.hop();
+        let hop = configuration.hop("query_service");
         let gateway = configuration.gateway(&hop);
         let workers = match hop.endpoints {
             _ if !gateway.as_ref().is_some_and(Gateway::needs_workers) => None,
             Some(_) => configuration.remote_workers(&hop),
             None => configuration.query_service().await.map(|service| Workers::in_process(service.into_routes(None))),
+        };
+        let agent_services = match configuration.hop("agent_service") {
+            _ if !gateway.as_ref().is_some_and(Gateway::needs_agent_services) => None,
+            hop if hop.endpoints.is_some() => configuration.remote_agent_services(&hop),
+            _ => {
+                // The datasets and tools are served though agents cannot be.
+                let (service, sandbox) = agents::service(&mut configuration).await;
+                sandbox.unwrap_or_else(|cause| tracing::error!("{cause}"));
+                Some(AgentServices::in_process(service.into_routes(None)))
+            }
         };
         let mut gateway = configuration.accept_to_serve(gateway)?;
         gateway.offer_sample_users(sample_users);
@@ -50,7 +60,7 @@ pub(crate) async fn serve(
         if first_address != address {
             tracing::warn!("gateway.listen has changed, which takes effect at the next start");
         }
-        Ok(gateway.into_site(workers, first_address, *bound))
+        Ok(gateway.into_site(workers, agent_services, first_address, *bound))
     })
     .await?;
 

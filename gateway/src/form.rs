@@ -38,6 +38,17 @@ impl Form {
     pub(crate) fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()
     }
+
+    /// A text area's, whose line ends a browser sends as CRLF.
+    pub(crate) fn lines(&self, name: &str) -> String {
+        self.text(name).replace("\r\n", "\n")
+    }
+}
+
+impl FromIterator<(String, String)> for Form {
+    fn from_iter<Fields: IntoIterator<Item = (String, String)>>(fields: Fields) -> Self {
+        Self(fields.into_iter().filter(|(_, value)| !value.is_empty()).collect())
+    }
 }
 
 /// `path` with these fields as its query.

@@ -2,11 +2,14 @@
 //!
 //! What it keeps between requests is in the ops store. It never touches the application's database.
 
+mod agents;
+mod approval;
 mod body;
 mod calls;
 mod console;
 mod datasets;
 mod fetch;
+mod for_models;
 mod form;
 mod identity;
 mod json;
@@ -33,6 +36,8 @@ use cortex_host_ops::Ops;
 use http::HeaderName;
 use serde::Deserialize;
 
+pub use self::agents::AgentServices;
+use self::agents::Agents;
 use self::calls::Calls;
 pub use self::datasets::DatasetCall;
 use self::datasets::{DatasetKey, Datasets, Unsent};
@@ -75,6 +80,7 @@ pub struct Gateway {
     listen: String,
     naming: Naming,
     portal: Option<portal::Settings>,
+    agents: Option<agents::Settings>,
     needs_workers: bool,
     ops: Ops,
     dataset_key: Option<DatasetKey>,
@@ -101,6 +107,13 @@ impl Gateway {
         let tools = Arc::new(ToolServices::configure(document, settings.reserved_names.clone(), problems));
         let has_server_key = settings.server_key.is_some() || problems.is_unreadable(&place("server_key"));
         let portal = portal::Settings::read(document, problems);
+        let agents = agents::Settings::read(document, problems);
+        if agents.is_some() && portal.is_none() {
+            problems.note(
+                &Place::section("mcp").key("enabled"),
+                "agents are reached through MCP and the console, so none is served",
+            );
+        }
         let has_cortex = settings.dataset_key.is_some() || has_server_key;
         if !has_cortex && (portal.is_none() || !["identity", "sign_in", "mcp"].iter().any(|name| document.has(name))) {
             let message = "set it to serve /api/datasets, server_key to serve /api/cortex, or [identity] to serve MCP";
@@ -138,6 +151,7 @@ impl Gateway {
             needs_workers: dataset_key.is_some() || (portal.is_some() && has_datasets),
             ops: Ops::configure(document, project, problems)?,
             naming,
+            agents: agents.filter(|_| portal.is_some()),
             portal,
             listen,
             dataset_key,
@@ -176,6 +190,18 @@ impl Gateway {
         }
     }
 
+    /// Reports each agent's manifest that would be skipped.
+    pub async fn check_agents(&self, workers: Option<Workers>, services: &AgentServices, problems: &mut Problems) {
+        if let Some(agents) = &self.agents {
+            agents.check(&self.calls(workers), services, problems).await;
+        }
+    }
+
+    /// Whether it serves agents, and so has to be given [`AgentServices`].
+    pub fn needs_agent_services(&self) -> bool {
+        self.agents.is_some()
+    }
+
     /// Whether it serves datasets, and so has to be given [`Workers`].
     pub fn needs_workers(&self) -> bool {
         self.needs_workers
@@ -187,9 +213,15 @@ impl Gateway {
     }
 
     /// Its routes, ready to be served at `listen`, which has come to `bound`.
-    pub fn into_site(self, workers: Option<Workers>, listen: &str, bound: SocketAddr) -> Site {
+    pub fn into_site(
+        self,
+        workers: Option<Workers>,
+        agent_services: Option<AgentServices>,
+        listen: &str,
+        bound: SocketAddr,
+    ) -> Site {
+        let calls = self.calls(workers.clone());
         let Self { project, identity, ops, .. } = self;
-        let calls = Calls { workers: workers.clone(), tools: self.tools, ops: ops.clone(), unsent: self.unsent };
         let mut protocols = Vec::new();
         if let Some((key, identity)) = self.dataset_key.zip(identity.clone()) {
             protocols.push(datasets::routes(Datasets { key, identity, calls: calls.clone() }));
@@ -199,11 +231,17 @@ impl Gateway {
         }
         if let Some(settings) = self.portal {
             let address = self.naming.at(listen, bound);
-            let portal = Arc::new(Portal { project, address, settings, identity, calls });
+            let start = |(agents, services)| Agents::start(agents, services, calls.clone(), settings.admins.clone());
+            let agents = self.agents.zip(agent_services).map(start);
+            let portal = Arc::new(Portal { project, address, settings, identity, calls, agents });
             protocols.extend([mcp::routes(&portal), oauth::routes(&portal), console::routes(&portal)]);
         }
         let router = router::router(protocols, workers, self.max_requests.get());
         Site { router, max_connections: self.max_connections, header_timeout: self.header_timeout, ops }
+    }
+
+    fn calls(&self, workers: Option<Workers>) -> Calls {
+        Calls { workers, tools: Arc::clone(&self.tools), ops: self.ops.clone(), unsent: self.unsent.clone() }
     }
 }
 

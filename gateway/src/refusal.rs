@@ -4,6 +4,9 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use tonic::{Code, Status};
 
+/// The header that keeps nginx from holding a stream back.
+pub(crate) const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");
+
 /// Why a call gets no answer. The detail is fit for the caller to read.
 #[derive(Debug, thiserror::Error)]
 #[error("{kind}: {detail}")]

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use cortex_host_config::{Document, Keys};
+use cortex_host_config::{Document, Keys, Place, Problems};
 use cortex_host_telemetry::TracedClient;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request, Response, Uri};
@@ -59,6 +59,18 @@ impl Target {
         target.tls = Some(tls.unwrap_or(&ClientTls::default()).load(target.host(), document).map_err(in_tls)?);
         target.endpoint = target.configure(target.endpoint.clone()).map_err(in_tls)?;
         Ok(target)
+    }
+
+    /// The endpoints of one section.
+    pub(crate) fn all(
+        endpoints: &[String],
+        tls: Option<&ClientTls>,
+        document: &Document,
+        section: &Place,
+        problems: &mut Problems,
+    ) -> Option<Vec<Self>> {
+        let targets: Result<_, _> = endpoints.iter().map(|endpoint| Self::new(endpoint, tls, document)).collect();
+        targets.map_err(|(key, cause)| problems.add(section.key(key.unwrap_or("endpoints")), cause)).ok()
     }
 
     pub(crate) fn host(&self) -> &str {

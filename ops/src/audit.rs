@@ -68,7 +68,7 @@ pub struct Filter<'f> {
 #[derive(Clone)]
 pub(crate) struct Log {
     waiting: Option<Arc<Mutex<Waiting>>>,
-    keeps_inputs: bool,
+    pub(crate) keeps_inputs: bool,
     flushes: mpsc::Sender<oneshot::Sender<()>>,
 }
 

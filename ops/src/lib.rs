@@ -1,13 +1,16 @@
-//! What gateways share and keep: tokens, OAuth grants and clients, approvals, and the audit log.
+//! What gateways share and keep: tokens, OAuth grants and clients, approvals, the audit log, agents and their ledger.
 //!
 //! The store is SQLite or PostgreSQL. It is opened, created and migrated on first use, so a gateway starts without it.
 //! Each project sees its own rows alone.
 
+mod agents;
 mod approvals;
 mod audit;
 mod clients;
 mod exchange;
 mod grants;
+mod handovers;
+mod ledger;
 mod lookup;
 mod migrate;
 mod secret;
@@ -21,11 +24,13 @@ use std::time::{Duration, SystemTime};
 use cortex_host_config::{Document, Interval, Place, Problems};
 use serde::Deserialize;
 
+pub use self::agents::{Access, Registered, Version};
 pub use self::approvals::Approval;
 pub use self::audit::{Entry, Filter};
 pub use self::clients::Client;
 pub use self::exchange::Tokens;
 pub use self::grants::{Grant, Kind, MAX_LIFETIME_HOURS, Terms};
+pub use self::ledger::{LedgerEntry, RunRecord, ToolUse};
 pub use self::lookup::{Credential, Purpose};
 pub use self::secret::{digest, random};
 use self::store::Store;

@@ -8,7 +8,7 @@ use crate::store::Engine;
 use crate::{Error, Result};
 
 /// A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("../migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
 
 const JOURNAL_ATTEMPTS: usize = 50;
 

@@ -1,4 +1,4 @@
-//! Deletes what has expired, and audit entries past their limits.
+//! Deletes what has expired, and entries of the audit log and the ledger that are past their limits.
 
 use std::time::Duration;
 
@@ -30,15 +30,21 @@ pub(crate) async fn run(store: &Store, limits: &Limits) -> Duration {
 }
 
 async fn sweep(store: &Store, limits: &Limits) -> Result<u64> {
-    // Ids follow time closely, so the oldest entries are among the first, and neither limit needs an index of its own.
-    const OLDEST: &str = "DELETE FROM cortex_audit WHERE id IN (
-        SELECT id FROM cortex_audit WHERE project = $1 ORDER BY id LIMIT $2
-    ) AND (at < $3 OR id <= (SELECT max(id) FROM cortex_audit) - $4)";
     let pool = store.pool().await?;
-    for table in ["cortex_grants", "cortex_secrets", "cortex_clients", "cortex_approvals"] {
+    for table in ["cortex_grants", "cortex_secrets", "cortex_clients", "cortex_approvals", "cortex_handovers"] {
         let delete = format!("DELETE FROM {table} WHERE expires_at < $1");
         sqlx::query(AssertSqlSafe(delete)).bind(now()).execute(pool).await?;
     }
-    let delete = sqlx::query(OLDEST).bind(&store.project).bind(STEP).bind(now() - limits.age.as_millis() as i64);
-    Ok(delete.bind(i64::from(limits.entries)).execute(pool).await?.rows_affected())
+    let mut most_deleted = 0;
+    for table in ["cortex_audit", "cortex_ledger"] {
+        // Ids follow time closely, so the oldest entries are among the first, and neither limit needs an index.
+        let delete = format!(
+            "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE project = $1 ORDER BY id LIMIT $2) \
+             AND (at < $3 OR id <= (SELECT max(id) FROM {table}) - $4)"
+        );
+        let delete = sqlx::query(AssertSqlSafe(delete)).bind(&store.project).bind(STEP);
+        let delete = delete.bind(now() - limits.age.as_millis() as i64).bind(i64::from(limits.entries));
+        most_deleted = delete.execute(pool).await?.rows_affected().max(most_deleted);
+    }
+    Ok(most_deleted)
 }

@@ -29,7 +29,9 @@ pub(crate) async fn run(listen: &str) -> anyhow::Result<()> {
         config: folder.path().join("cortex.toml"),
     };
     let tools_listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen for the demo's tools")?;
+    std::fs::create_dir(folder.path().join("agents")).context("cannot make a folder for the demo's agents")?;
     for (file, content) in [
+        ("agents/cortex.agent.sales_analyst.manifest.json", include_str!("sales_analyst.json")),
         ("cortex.toml", include_str!("cortex.toml")),
         ("dataset-key", &tour.dataset_key),
         ("server-key", &tour.server_key),

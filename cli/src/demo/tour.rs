@@ -71,6 +71,12 @@ impl Tour {
             "# The sample shop is at http://{address}. Paste these into another terminal. Ctrl-C stops it.\n\n{}\
              # The console is at http://{address}/console. To connect Claude Code, and sign in as a sample user:\n\
              #   claude mcp add --transport http cortex-shop http://{address}/mcp/p/shop/b/main\n\n\
+             # It has an agent, at http://{address}/console/chat and http://{address}/mcp/p/shop/orchestrator.\n\
+             # To give it a model, add lines like these to the configuration, which is read again when it changes:\n\
+             #   [model]\n\
+             #   provider = \"openai\"                      # or \"anthropic\", \"bedrock\"\n\
+             #   base_url = \"http://127.0.0.1:8081/v1\"    # llama.cpp, Ollama, vLLM; or api_key = \"...\"\n\
+             #   default = \"the model's id\"\n\n\
              # The configuration behind all this is {}\n",
             calls.map(|(what, call)| format!("# {what}\n{call}\n\n")).concat(),
             config.display(),

@@ -1,39 +1,20 @@
 //! The audit log: the visitor's own entries, or for an admin everyone's, with the SQL.
 
-use cortex_host_ops::{Entry, Filter};
+use cortex_host_ops::Entry;
 use http::Uri;
 use maud::{Markup, html};
 
 use super::page::{self, Page, counted};
+use super::paging::{self, Paging};
 use super::session::Visitor;
-use crate::form::{Form, link};
-
-const PAGE_SIZE: usize = 50;
 
 pub(super) async fn entries(visitor: Visitor, uri: Uri) -> Page {
-    let (form, ops) = (Form::of_query(&uri)?, &visitor.portal.calls.ops);
-    let subject = if visitor.is_admin { form.get("user") } else { Some(visitor.caller.subject.as_str()) };
-    let mut entries =
-        ops.entries(Filter { subject, before: form.text("before").parse().ok() }, PAGE_SIZE as i64 + 1).await?;
-    let has_older = entries.len() > PAGE_SIZE;
-    entries.truncate(PAGE_SIZE);
-    let rows = html! { @for (_, entry) in &entries { (row(entry, visitor.is_admin)) } };
+    let (paging, ops) = (Paging::new(&visitor, &uri)?, &visitor.portal.calls.ops);
+    let entries = ops.entries(paging.filter(), paging::TO_READ).await?;
+    let rows = entries.iter().map(|(id, entry)| (*id, row(entry, visitor.is_admin))).collect();
     let content = html! {
         @if !ops.audits() { (page::notice("warning", "The audit log is turned off.")) }
-        @if visitor.is_admin {
-            form.row action="/console/audit" {
-                input name="user" value=(form.text("user")) aria-label="User" placeholder="A user's id";
-                button { "Filter" }
-            }
-        }
-        @if entries.is_empty() {
-            (page::empty("Nothing has been run yet."))
-        } @else {
-            (page::table(&["When", "User", "Through", "Call", "Outcome", "Took"], rows))
-        }
-        @if let Some((last, _)) = entries.last().filter(|_| has_older) {
-            p { a.button href=(link("/console/audit", &[("user", form.text("user")), ("before", &last.to_string())])) { "Older" } }
-        }
+        (paging.table(&["When", "User", "Through", "Call", "Outcome", "Took"], rows))
     };
     let lead =
         if visitor.is_admin { "Everyone's queries and tool calls." } else { "The queries and tool calls made as you." };
@@ -65,7 +46,7 @@ fn row(entry: &Entry<'_>, is_admin: bool) -> Markup {
         tr.more { td colspan="6" {
             @if !entry.input.is_empty() { (page::snippet(&entry.input)) }
             @if is_admin && !entry.statement.is_empty() { (page::snippet(&entry.statement)) }
-            small { @if entry.trace_id.is_empty() { "It was not traced." } @else { "Trace " code { (entry.trace_id) } } }
+            (page::trace(&entry.trace_id))
         } }
     }
 }

@@ -2,10 +2,14 @@
 //!
 //! They are written on the server by maud, which escapes every value. No page has an inline script or style.
 
+mod agents;
 mod audit;
+mod chat;
 mod consent;
 mod datasets;
+mod ledger;
 mod page;
+mod paging;
 mod playground;
 mod session;
 mod settings;
@@ -33,7 +37,7 @@ macro_rules! policy {
     };
 }
 
-const POLICY: &str = policy!("; form-action 'self'");
+const POLICY: &str = policy!("; form-action 'self'; connect-src 'self'");
 
 /// Browsers apply `form-action` to each redirect after a form too, and this form's lead on to the client.
 const CONSENT_POLICY: &str = policy!();
@@ -49,6 +53,13 @@ pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
         .route("/console/datasets/{name}", get(datasets::one))
         .route("/console/playground", get(playground::open).post(playground::run))
         .route("/console/tools", get(tools::all))
+        .route("/console/agents", get(agents::all))
+        .route("/console/agents/{name}", get(agents::open).post(agents::save))
+        .route("/console/agents/{name}/access", post(agents::set_access))
+        .route("/console/agents/{name}/versions/{version}", get(agents::version).post(agents::restore))
+        .route("/console/chat", get(chat::open).post(chat::say))
+        .route("/console/chat/approval", post(chat::answer))
+        .route("/console/ledger", get(ledger::entries))
         .route("/console/audit", get(audit::entries))
         .route("/console/settings", get(settings::open).post(settings::mint))
         .route("/console/settings/revoke", post(settings::revoke))
@@ -59,6 +70,7 @@ pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
         .route(AUTHORIZE, get(consent::ask).post(consent::decide))
         .route("/console/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
         .route("/console/script.js", asset("text/javascript; charset=utf-8", include_str!("script.js")))
+        .route("/console/chat.js", asset("text/javascript; charset=utf-8", include_str!("chat.js")))
         .route("/console/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
         .route_layer(middleware::from_fn_with_state(Arc::clone(portal), guard))
         .with_state(Arc::clone(portal))

@@ -10,12 +10,16 @@ use super::sign_in;
 use crate::form::link;
 use crate::refusal::Refusal;
 
-const SECTIONS: [(&str, &str); 5] = [
-    ("Datasets", "/console"),
-    ("Playground", "/console/playground"),
-    ("Tools", "/console/tools"),
-    ("Audit log", "/console/audit"),
-    ("Settings", "/console/settings"),
+/// Each with whether it is there only on a host that has agents.
+const SECTIONS: [(&str, &str, bool); 8] = [
+    ("Datasets", "/console", false),
+    ("Playground", "/console/playground", false),
+    ("Tools", "/console/tools", false),
+    ("Agents", "/console/agents", true),
+    ("Chat", "/console/chat", true),
+    ("Ledger", "/console/ledger", true),
+    ("Audit log", "/console/audit", false),
+    ("Settings", "/console/settings", false),
 ];
 
 pub(super) type Page = Result<Response, Trouble>;
@@ -49,12 +53,13 @@ impl IntoResponse for Trouble {
 
 /// A page of one of the console's sections.
 pub(super) fn within(visitor: &Visitor, section: &str, title: &str, lead: &str, content: Markup) -> Response {
+    let has_agents = visitor.portal.agents.is_some();
     let body = html! {
         div.shell {
             aside {
                 a.brand href="/console" { (logo()) span { (visitor.portal.project) small { "cortex-host" } } }
                 nav {
-                    @for (name, path) in SECTIONS {
+                    @for (name, path, _) in SECTIONS.into_iter().filter(|(.., is_for_agents)| has_agents || !is_for_agents) {
                         a href=(path) aria-current=[(name == section).then_some("page")] { (name) }
                     }
                 }
@@ -118,6 +123,10 @@ pub(super) fn snippet(text: &str) -> Markup {
 pub(super) fn moment(milliseconds: i64) -> Markup {
     let moment = jiff::Timestamp::from_second(milliseconds / 1000).unwrap_or_default();
     html! { time datetime=(moment) { (moment.strftime("%Y-%m-%d %H:%M:%S UTC")) } }
+}
+
+pub(super) fn trace(id: &str) -> Markup {
+    html! { small { @if id.is_empty() { "It was not traced." } @else { "Trace " code { (id) } } } }
 }
 
 pub(super) fn counted(count: usize, thing: &str) -> String {

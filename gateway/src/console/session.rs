@@ -7,11 +7,12 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use cortex_host_ops::{Grant, Purpose, Terms, digest};
 use http::header::{COOKIE, SET_COOKIE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, Method};
+use http::{HeaderMap, HeaderName, Method, StatusCode};
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::page::Trouble;
+use crate::agents::Agents;
 use crate::calls::{Caller, Protocol};
 use crate::form::Form;
 use crate::oauth::AUTHORIZE;
@@ -65,6 +66,11 @@ impl Visitor {
     /// What goes into each of their forms.
     pub(super) fn form_token(&self) -> Markup {
         html! { input type="hidden" name="csrf" value=(self.form_token); }
+    }
+
+    pub(super) fn agents(&self) -> Result<&Arc<Agents>, Refusal> {
+        let none = || Refusal::invalid("This host has no agents.").with_status(StatusCode::NOT_FOUND);
+        self.portal.agents.as_ref().ok_or_else(none)
     }
 
     /// Their own access, to hand on.

@@ -94,7 +94,7 @@ async fn show(visitor: &Visitor, minted: Result<Option<String>, Refusal>) -> Pag
 }
 
 fn client_set_up(portal: &Portal, token: Option<&str>) -> Markup {
-    let (name, [_, path]) = (format!("cortex-{}", portal.project), portal.mcp_paths());
+    let (name, path) = (format!("cortex-{}", portal.project), portal.project_path());
     let (url, bearer) = (portal.address.of(&path), format!("Bearer {}", token.unwrap_or("YOUR_TOKEN")));
     let header = token.map(|_| format!(" \\\n  --header 'Authorization: {bearer}'")).unwrap_or_default();
     let langchain = format!(
@@ -109,6 +109,10 @@ fn client_set_up(portal: &Portal, token: Option<&str>) -> Markup {
         h2 { "Connect a client" }
         p.muted { "Give any MCP client this URL. With no token, it sends you here to allow it." }
         (page::snippet(&url))
+        @if portal.agents.is_some() {
+            p.muted { "At this one, it can delegate to the agents." }
+            (page::snippet(&portal.address.of(&portal.orchestrator_path())))
+        }
         h3 { "Claude Code" }
         (page::snippet(&format!("claude mcp add --transport http {name} {url}{header}")))
         h3 { "LangChain" }

@@ -10,15 +10,26 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use super::definitions;
+use crate::agents::{Agents, delegate_definition};
+use crate::calls::Caller;
+use crate::for_models::definitions;
 use crate::portal::Portal;
+use crate::refusal::Refusal;
 
 const INSTRUCTIONS: &str = "Everything here runs as the signed-in user, and shows only what they may see. To answer from \
                             data, call list_datasets, then describe_dataset, then query_dataset. Let the query filter, \
                             group and sum, since an answer has a limited number of rows.";
 
+const ORCHESTRATOR_INSTRUCTIONS: &str = "Each tool gives a task to one of the project's agents, which acts as the signed-in \
+                                         user and answers in text. An agent remembers nothing between tasks.";
+
 #[derive(Clone)]
-pub(super) struct Handler(pub(super) Arc<Portal>);
+pub(super) enum Handler {
+    /// The datasets and the application's tools.
+    Project(Arc<Portal>),
+    /// The delegates. A request for it carries its [`Caller`].
+    Orchestrator(Arc<Agents>),
+}
 
 /// What rmcp has found to be sound, and leaves to the gateway.
 pub(super) enum Accepted {
@@ -46,9 +57,7 @@ impl Slot {
     }
 
     fn fill(context: &RequestContext<RoleServer>, accepted: Accepted) {
-        if let Some(Self(slot)) =
-            context.extensions.get::<http::request::Parts>().and_then(|parts| parts.extensions.get())
-        {
+        if let Some(Self(slot)) = carried(context) {
             *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(accepted);
         }
     }
@@ -58,7 +67,11 @@ impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let config = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("cortex-host", env!("CARGO_PKG_VERSION")));
-        if self.0.calls.workers.is_some() { config.with_instructions(INSTRUCTIONS) } else { config }
+        match self {
+            Self::Project(portal) if portal.calls.workers.is_none() => config,
+            Self::Project(_) => config.with_instructions(INSTRUCTIONS),
+            Self::Orchestrator(_) => config.with_instructions(ORCHESTRATOR_INSTRUCTIONS),
+        }
     }
 
     async fn initialize(
@@ -75,12 +88,16 @@ impl ServerHandler for Handler {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let calls = &self.0.calls;
-        let mut tools = if calls.workers.is_some() { definitions::for_datasets() } else { Vec::new() };
-        let offer = calls.tools.recent_offer().await;
-        tools.extend(offer.manifests().flat_map(|manifest| &manifest.tools).map(definitions::for_tool));
+        let tools = match self {
+            Self::Project(portal) => definitions::all(&portal.calls).await,
+            Self::Orchestrator(agents) => {
+                let roster = async { agents.roster(carried::<Caller>(&context).ok_or_else(Refusal::internal)?).await };
+                let roster = roster.await.map_err(|refusal| ErrorData::internal_error(refusal.detail, None))?;
+                roster.iter().map(|agent| delegate_definition(&agent.manifest)).collect()
+            }
+        };
         Ok(ListToolsResult::with_all_items(tools))
     }
 
@@ -102,6 +119,10 @@ impl ServerHandler for Handler {
         Slot::fill(&context, Accepted::Call(call));
         Ok(CallToolResult::default().into())
     }
+}
+
+fn carried<T: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> Option<&T> {
+    context.extensions.get::<http::request::Parts>()?.extensions.get()
 }
 
 /// A client that names no mode of elicitation has forms.

@@ -3,14 +3,12 @@
 //! rmcp checks each message and answers all but `tools/call`. That one it only accepts: its JSON values would round
 //! long numbers, and rows would have to be parsed for it. So the arguments go round it, and so does the result.
 
-mod approval;
 mod bearer;
-mod datasets;
-mod definitions;
+mod delegation;
+mod elicitation;
 mod handler;
 mod message;
 mod reply;
-mod schema;
 mod tools;
 
 use std::sync::Arc;
@@ -30,6 +28,7 @@ use self::handler::{Accepted, Handler, Slot};
 use self::message::Message;
 use self::reply::Reply;
 use crate::body;
+use crate::for_models::datasets;
 use crate::portal::Portal;
 use crate::refusal::Refusal;
 use crate::router::{with_cors, wrong_method};
@@ -41,17 +40,20 @@ struct Endpoint {
     portal: Arc<Portal>,
     path: String,
     resource: String,
+    handler: Handler,
     rmcp: StreamableHttpService<Handler, NeverSessionManager>,
 }
 
 pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
-    let handler = Handler(Arc::clone(portal));
     // The host and the origin are checked before the token, and so before rmcp sees the request.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_legacy_session_mode(false);
-    let rmcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config.with_json_response(true));
+    let config = config.with_json_response(true);
     let router = portal.mcp_paths().into_iter().fold(Router::new(), |router, path| {
-        let (portal, resource) = (Arc::clone(portal), portal.address.of(&path));
-        let endpoint = Arc::new(Endpoint { portal, path: path.clone(), resource, rmcp: rmcp.clone() });
+        let agents = portal.agents.clone().filter(|_| path == portal.orchestrator_path());
+        let handler = agents.map_or_else(|| Handler::Project(Arc::clone(portal)), Handler::Orchestrator);
+        let (portal, resource, for_rmcp) = (Arc::clone(portal), portal.address.of(&path), handler.clone());
+        let rmcp = StreamableHttpService::new(move || Ok(for_rmcp.clone()), Arc::default(), config.clone());
+        let endpoint = Arc::new(Endpoint { portal, path: path.clone(), resource, handler, rmcp });
         router.route(&path, post(serve).get(serve).delete(serve).with_state(endpoint))
     });
     if portal.address.origins.is_empty() {
@@ -78,18 +80,26 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
     let body = body::read(body, MAX_BODY_BYTES).await?;
     let message = Message::read(&body)?;
     if let Some((ticket, result)) = message.as_response() {
-        return approval::take_response(portal, &bearer, &ticket, result).await;
+        return elicitation::take_response(portal, &bearer, &ticket, result).await;
     }
 
-    let session_can_ask = approval::session_can_ask(&parts.headers);
+    let session_can_ask = elicitation::session_can_ask(&parts.headers);
     let slot = Slot::default();
     parts.extensions.insert(slot.clone());
+    if let Handler::Orchestrator(_) = endpoint.handler {
+        parts.extensions.insert(bearer.caller.clone());
+    }
     let request = Request::from_parts(parts, Body::from(message.without_arguments()));
     let mut response = Box::pin(endpoint.rmcp.handle(request)).await.into_response();
     match (slot.take(), message.id()) {
         (Some(Accepted::Call(mut call)), Some(id)) => {
             call.can_ask |= session_can_ask && !call.is_self_contained;
             let reply = Reply::new(id, call.is_self_contained, portal.calls.unsent.clone());
+            if let Handler::Orchestrator(agents) = &endpoint.handler {
+                return Ok(
+                    Box::pin(delegation::call(Arc::clone(agents), bearer, call, message.arguments(), reply)).await
+                );
+            }
             Ok(match datasets::call(&portal.calls, &bearer.caller, &call.name, message.arguments()).await {
                 Some(outcome) => reply.respond(reply.result(outcome)),
                 None => Box::pin(tools::call(Arc::clone(portal), bearer, call, message.arguments(), reply)).await,
@@ -97,7 +107,7 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
         }
         (accepted, _) => {
             if let Some(Accepted::ClientThatCanAsk) = accepted {
-                response.headers_mut().extend(approval::session_that_can_ask().map(|id| (SESSION_HEADER, id)));
+                response.headers_mut().extend(elicitation::session_that_can_ask().map(|id| (SESSION_HEADER, id)));
             }
             response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
             Ok(response)

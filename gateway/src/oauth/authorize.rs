@@ -76,7 +76,7 @@ impl Authorization {
         if request.text("code_challenge_method") != "S256" || challenge.len() != CHALLENGE_LENGTH || !is_base64url {
             return fail("invalid_request", "It takes a code_challenge, with the code_challenge_method S256.");
         }
-        let resources = portal.mcp_paths().map(|path| portal.address.of(&path));
+        let resources: Vec<_> = portal.mcp_paths().iter().map(|path| portal.address.of(path)).collect();
         let audience = match request.get("resource").map(canonical) {
             // Clients of revision 2025-03-26 name none.
             None => resources.join(" "),

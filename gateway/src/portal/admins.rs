@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 /// Each claim's JSON pointer, with the values that will do. With none, nobody is an admin.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Admins(Vec<(String, Vec<String>)>);
 
 /// The rest of a claim's declaration is the worker's business.

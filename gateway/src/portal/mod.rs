@@ -9,7 +9,9 @@ use std::sync::Arc;
 use cortex_host_ops::Grant;
 
 pub(crate) use self::address::{Address, Naming};
+pub(crate) use self::admins::Admins;
 pub(crate) use self::settings::Settings;
+use crate::agents::Agents;
 use crate::calls::{Caller, Calls, Protocol};
 use crate::identity::{self, Identity};
 use crate::refusal::Refusal;
@@ -20,12 +22,22 @@ pub(crate) struct Portal {
     pub(crate) settings: Settings,
     pub(crate) identity: Option<Arc<Identity>>,
     pub(crate) calls: Calls,
+    pub(crate) agents: Option<Arc<Agents>>,
 }
 
 impl Portal {
-    /// The paths of the project's MCP server. Each is a resource of its own.
-    pub(crate) fn mcp_paths(&self) -> [String; 2] {
-        ["/mcp".to_owned(), format!("/mcp/p/{}/b/main", self.project)]
+    /// The paths of the project's MCP servers. Each is a resource of its own.
+    pub(crate) fn mcp_paths(&self) -> Vec<String> {
+        let orchestrator = self.agents.is_some().then(|| self.orchestrator_path());
+        ["/mcp".to_owned(), self.project_path()].into_iter().chain(orchestrator).collect()
+    }
+
+    pub(crate) fn project_path(&self) -> String {
+        format!("/mcp/p/{}/b/main", self.project)
+    }
+
+    pub(crate) fn orchestrator_path(&self) -> String {
+        format!("/mcp/p/{}/orchestrator", self.project)
     }
 
     /// Whoever holds a secret of this grant.

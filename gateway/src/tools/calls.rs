@@ -31,7 +31,7 @@ pub(crate) struct Prepared {
     pub(crate) name: String,
     pub(crate) input_json: String,
     pub(crate) requires_approval: bool,
-    read_only: bool,
+    pub(crate) read_only: bool,
     service: usize,
 }
 

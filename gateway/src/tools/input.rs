@@ -29,12 +29,16 @@ pub(super) fn checked(input: &Json, tool: &wire::Tool, validator: &Validator) ->
     }
     let entries = input.entries().iter().filter(|(key, _)| !(tool.requires_approval && key == APPROVAL_TITLE));
     let text = Json::object_text(entries);
-    let value: Value = serde_json::from_str(&text).map_err(|error| Refusal::invalid(format!("input: {error}.")))?;
+    check(&text, input, &tool.input_schema_json, validator).map(|()| text)
+}
+
+/// `text` is what is checked, and `input` the same as it was parsed.
+pub(crate) fn check(text: &str, input: &Json, schema: &str, validator: &Validator) -> Result<(), Refusal> {
+    let value: Value = serde_json::from_str(text).map_err(|error| Refusal::invalid(format!("input: {error}.")))?;
     if validator.is_valid(&value) {
-        return Ok(text);
+        return Ok(());
     }
-    let may_recur =
-        ["\"$ref\"", "\"$dynamicRef\"", "\"$recursiveRef\""].iter().any(|key| tool.input_schema_json.contains(key));
+    let may_recur = ["\"$ref\"", "\"$dynamicRef\"", "\"$recursiveRef\""].iter().any(|key| schema.contains(key));
     let faults: Vec<_> = if may_recur && input.levels() > MAX_LEVELS_EXPLAINED {
         vec!["input: It does not fit the tool's input schema.".to_owned()]
     } else if text.len() > MAX_BYTES_EXPLAINED_FULLY {

@@ -18,6 +18,7 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 pub(crate) use self::calls::{MAX_USER_ID, Prepared, Values};
+pub(crate) use self::input::check as check_input;
 use self::manifest::Manifest;
 pub(crate) use self::manifest::Offer;
 use self::service::{Service, ServiceSettings};

@@ -58,13 +58,9 @@ impl Workers {
         document: &Document,
         problems: &mut Problems,
     ) -> Option<Self> {
-        let targets: Result<Vec<_>, _> =
-            endpoints.iter().map(|endpoint| Target::new(endpoint, tls, document)).collect();
-        let report = |(key, cause): (Option<_>, _)| {
-            problems.add(Place::section("query_service").key(key.unwrap_or("endpoints")), cause)
-        };
+        let targets = Target::all(endpoints, tls, document, &Place::section("query_service"), problems)?;
         let (publish, members) = watch::channel(Members::default());
-        tokio::spawn(discovery::follow(targets.map_err(report).ok()?, keys.cloned(), publish));
+        tokio::spawn(discovery::follow(targets, keys.cloned(), publish));
         Some(Self::of(members))
     }
 

@@ -29,8 +29,16 @@ struct Query<'q> {
     time_zone: Option<String>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct QueryOfOne<'q> {
+    #[serde(borrow)]
+    query: &'q RawValue,
+    time_zone: Option<String>,
+}
+
 /// `None` if the tool is not one of them.
-pub(super) async fn call(
+pub(crate) async fn call(
     calls: &Calls,
     caller: &Caller,
     tool: &str,
@@ -59,7 +67,11 @@ async fn list(calls: &Calls, caller: &Caller, arguments: &str) -> Result<String,
 
 async fn describe(calls: &Calls, caller: &Caller, arguments: &str) -> Result<String, Refusal> {
     let Describe { dataset } = read(arguments, r#"{"dataset": "name"}"#)?;
-    let dataset = calls.datasets(caller, Some(&dataset)).await?.pop().ok_or_else(Refusal::internal)?;
+    described(calls, caller, &dataset).await
+}
+
+pub(crate) async fn described(calls: &Calls, caller: &Caller, dataset: &str) -> Result<String, Refusal> {
+    let dataset = calls.datasets(caller, Some(dataset)).await?.pop().ok_or_else(Refusal::internal)?;
     let relations = dataset.relations.clone();
     let mut described = dataset_json(dataset);
     for relation in relations {
@@ -70,14 +82,29 @@ async fn describe(calls: &Calls, caller: &Caller, arguments: &str) -> Result<Str
 
 async fn query(calls: &Calls, caller: &Caller, arguments: &str) -> Result<String, Refusal> {
     let Query { dataset, query, time_zone } = read(arguments, r#"{"dataset": "name", "query": {…}}"#)?;
+    run(calls, caller, &dataset, QueryOfOne { query, time_zone }).await
+}
+
+/// For a tool that is tied to one dataset.
+pub(crate) async fn query_one(
+    calls: &Calls,
+    caller: &Caller,
+    dataset: &str,
+    arguments: &str,
+) -> Result<String, Refusal> {
+    run(calls, caller, dataset, read(arguments, r#"{"query": {…}}"#)?).await
+}
+
+async fn run(calls: &Calls, caller: &Caller, dataset: &str, asked: QueryOfOne<'_>) -> Result<String, Refusal> {
+    let QueryOfOne { query, time_zone } = asked;
     // Models often write a nested object as a string.
     let quoted = query.get().starts_with('"').then(|| serde_json::from_str::<String>(query.get()).ok()).flatten();
     let call = DatasetCall::of(quoted.as_deref().unwrap_or(query.get()).as_bytes(), time_zone.as_deref())?;
-    let answer = calls.query(caller, &dataset, &call).await.map_err(DatasetCall::without_context)?;
+    let answer = calls.query(caller, dataset, &call).await.map_err(DatasetCall::without_context)?;
     String::from_utf8(answer_json(&answer, true)).map_err(|_| Refusal::internal())
 }
 
-fn read<'a, T: Deserialize<'a>>(arguments: &'a str, shape: &str) -> Result<T, Refusal> {
+pub(crate) fn read<'a, T: Deserialize<'a>>(arguments: &'a str, shape: &str) -> Result<T, Refusal> {
     let wrong =
         |error: serde_json::Error| format!("The arguments are wrong: {:.300}. Send {shape}.", error.to_string());
     serde_json::from_str(arguments).map_err(|error| Refusal::invalid(wrong(error)))

@@ -5,16 +5,31 @@ use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
 use super::schema;
+use crate::calls::Calls;
 
-pub(super) fn for_datasets() -> Vec<Tool> {
+pub(crate) const QUERY_GUIDE: &str = include_str!("query_guide.txt");
+
+pub(crate) async fn all(calls: &Calls) -> Vec<Tool> {
+    let mut tools = if calls.workers.is_some() { for_datasets() } else { Vec::new() };
+    let offer = calls.tools.recent_offer().await;
+    tools.extend(offer.manifests().flat_map(|manifest| &manifest.tools).map(for_tool));
+    tools
+}
+
+/// The input of a tool that is tied to one dataset.
+pub(crate) fn input_of_one_dataset() -> Value {
+    let properties = json!({ "query": query_schema(), "timeZone": zone_schema() });
+    json!({ "type": "object", "properties": properties, "required": ["query"], "additionalProperties": false })
+}
+
+fn for_datasets() -> Vec<Tool> {
     let dataset = json!({ "type": "string", "description": "A name from list_datasets" });
     let search = json!({ "type": "string", "description": "Only datasets with this text in a name or description" });
-    let zone = json!({ "type": "string", "description": "The user's IANA zone, such as Europe/Lisbon. Default: UTC" });
-    let tool = |name: &'static str, title, description: &'static str, properties: Value, required: &[&str]| {
+    let tool = |name: &'static str, title, description: &str, properties: Value, required: &[&str]| {
         let input =
             json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
         let hints = ToolAnnotations::new().read_only(true).idempotent(true).open_world(false);
-        Tool::new(name, description, schema::into_object(input)).with_title(title).with_annotations(hints)
+        Tool::new(name, description.to_owned(), schema::into_object(input)).with_title(title).with_annotations(hints)
     };
     vec![
         tool(
@@ -34,11 +49,19 @@ pub(super) fn for_datasets() -> Vec<Tool> {
         tool(
             "query_dataset",
             "Query a dataset",
-            include_str!("query_dataset.txt").trim_end(),
-            json!({ "dataset": dataset, "query": query_schema(), "timeZone": zone }),
+            &format!(
+                "Run one query on a dataset, as the signed-in user. Read describe_dataset first for its columns and \
+                 relations. {}",
+                QUERY_GUIDE.trim_end(),
+            ),
+            json!({ "dataset": dataset, "query": query_schema(), "timeZone": zone_schema() }),
             &["dataset", "query"],
         ),
     ]
+}
+
+fn zone_schema() -> Value {
+    json!({ "type": "string", "description": "The user's IANA zone, such as Europe/Lisbon. Default: UTC" })
 }
 
 /// Filters and operands nest, which a schema cannot say without a reference. So their insides are left open.
@@ -78,7 +101,7 @@ fn query_schema() -> Value {
 }
 
 /// Its output schema is left out: nothing holds a tool to it, and a client would reject a result that strays.
-pub(super) fn for_tool(tool: &wire::Tool) -> Tool {
+fn for_tool(tool: &wire::Tool) -> Tool {
     let input = schema::for_strict_clients(&serde_json::from_str(&tool.input_schema_json).unwrap_or_default());
     let hints = ToolAnnotations::new().read_only(tool.read_only).destructive(!tool.read_only);
     Tool::new(tool.name.clone(), tool.description.clone(), input).with_annotations(hints)

@@ -1,4 +1,4 @@
-//! A worker's TLS. tonic's own would keep its first certificate, and this takes the current one for each connection.
+//! A role's TLS. tonic's own would keep its first certificate, and this takes the current one for each connection.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +24,7 @@ use crate::configuration::Configuration;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_HANDSHAKES: usize = 256;
 
-/// `[query_service.server_tls]`.
+/// A hop's `server_tls`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ServerTls {
@@ -40,9 +40,10 @@ impl ServerTls {
 
     pub(crate) fn load(
         &self,
+        section: &str,
         Configuration { document, problems, .. }: &mut Configuration,
     ) -> Option<Arc<ServerConfig>> {
-        let report = |cause| problems.add(Place::section("query_service").key("server_tls"), format!("{cause:#}"));
+        let report = |cause| problems.add(Place::section(section).key("server_tls"), format!("{cause:#}"));
         self.read(document).map_err(report).ok().map(Arc::new)
     }
 

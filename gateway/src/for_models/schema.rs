@@ -43,7 +43,7 @@ const HOLD_SCHEMAS: [&str; 16] = [
 ];
 const HOLD_SCHEMAS_BY_NAME: [&str; 4] = ["properties", "patternProperties", "dependentSchemas", "dependencies"];
 
-pub(super) fn for_strict_clients(schema: &Value) -> Object {
+pub(crate) fn for_strict_clients(schema: &Value) -> Object {
     let mut inliner = Inliner { root: schema, entered: vec![schema], room: MAX_INLINED_BYTES };
     let mut root = flattened(into_object(inliner.inline(schema)));
     root.insert("type".to_owned(), "object".into());
@@ -51,7 +51,7 @@ pub(super) fn for_strict_clients(schema: &Value) -> Object {
     root
 }
 
-pub(super) fn into_object(value: Value) -> Object {
+pub(crate) fn into_object(value: Value) -> Object {
     if let Value::Object(object) = value { object } else { Object::new() }
 }
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use cortex_host_proto::query::v1::query_service_server::SERVICE_NAME;
 use tokio::sync::watch;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
@@ -13,44 +12,44 @@ use crate::shutdown::Stop;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Time for the gateways to hear that the worker is leaving, while it still takes their calls.
+/// Time for the gateways to hear that the role is leaving, while it still takes their calls.
 const NOTICE: Duration = Duration::from_millis(200);
 
-/// The empty name stands for the whole server.
-const NAMES: [&str; 2] = ["", SERVICE_NAME];
-
-pub(super) fn standard_services() -> anyhow::Result<(Routes, HealthReporter)> {
+pub(super) fn standard_services(descriptors: &'static [u8]) -> anyhow::Result<(Routes, HealthReporter)> {
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(cortex_host_proto::query::v1::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(descriptors)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let routes = Routes::new(health).add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
     Ok((routes.prepare(), reporter))
 }
 
-/// Reports the worker as serving. The future that it gives keeps that true to the database, and is ready after `stop`.
+/// Reports the role as serving. The future that it gives keeps that true to the database, and is ready after `stop`.
 pub(super) async fn report_until(
     stop: Stop,
+    service: &'static str,
     mut reporter: HealthReporter,
     current: watch::Receiver<Served>,
 ) -> impl Future<Output = ()> {
+    // The empty name stands for the whole server.
+    let names = ["", service];
     let mut reported = ServingStatus::Serving;
-    report(&reporter, reported).await;
+    report(&reporter, names, reported).await;
     async move {
         let follow = async {
             loop {
                 tokio::time::sleep(CHECK_INTERVAL).await;
-                let service = current.borrow().service.clone();
-                let ready = service.check_ready().await;
+                let Some(database) = current.borrow().service.database.clone() else { continue };
+                let ready = database.check_ready().await;
                 let status = if ready.is_ok() { ServingStatus::Serving } else { ServingStatus::NotServing };
                 if std::mem::replace(&mut reported, status) != status {
                     match ready {
                         Ok(()) => tracing::info!("the database answers again"),
                         Err(cause) => tracing::warn!(cause, "the database does not answer"),
                     }
-                    report(&reporter, status).await;
+                    report(&reporter, names, status).await;
                 }
             }
         };
@@ -58,17 +57,17 @@ pub(super) async fn report_until(
             _ = follow => {}
             () = stop => {}
         }
-        report(&reporter, ServingStatus::NotServing).await;
+        report(&reporter, names, ServingStatus::NotServing).await;
         tokio::time::sleep(NOTICE).await;
         // This ends the watchers' streams, which the drain would otherwise wait for.
-        for name in NAMES {
+        for name in names {
             reporter.clear_service_status(name).await;
         }
     }
 }
 
-async fn report(reporter: &HealthReporter, status: ServingStatus) {
-    for name in NAMES {
+async fn report(reporter: &HealthReporter, names: [&str; 2], status: ServingStatus) {
+    for name in names {
         reporter.set_service_status(name, status).await;
     }
 }

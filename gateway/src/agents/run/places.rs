@@ -1,0 +1,44 @@
+//! Keeps one user from taking every place of the agent service.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use http::StatusCode;
+
+use crate::refusal::Refusal;
+
+pub(in crate::agents) struct Places {
+    most_each: usize,
+    /// The subject of each run in progress.
+    taken: Mutex<Vec<String>>,
+}
+
+pub(super) struct Place<'p>(&'p Places, &'p str);
+
+impl Places {
+    pub(in crate::agents) fn new(most_each: usize) -> Self {
+        Self { most_each, taken: Mutex::default() }
+    }
+
+    pub(super) fn take<'p>(&'p self, subject: &'p str) -> Result<Place<'p>, Refusal> {
+        let mut taken = self.taken();
+        if taken.iter().filter(|other| *other == subject).count() >= self.most_each {
+            let why = format!("You have as many runs in progress as one user may, which is {}.", self.most_each);
+            return Err(Refusal::invalid(why).with_status(StatusCode::TOO_MANY_REQUESTS));
+        }
+        taken.push(subject.to_owned());
+        Ok(Place(self, subject))
+    }
+
+    fn taken(&self) -> MutexGuard<'_, Vec<String>> {
+        self.taken.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut taken = self.0.taken();
+        if let Some(index) = taken.iter().position(|subject| subject == self.1) {
+            taken.swap_remove(index);
+        }
+    }
+}

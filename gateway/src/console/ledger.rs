@@ -1,0 +1,60 @@
+//! The guardrail ledger. What was said in a run may quote its user's rows, so not even an admin is shown another's.
+
+use cortex_host_ops::LedgerEntry;
+use http::Uri;
+use maud::{Markup, html};
+
+use super::page::{self, Page, counted};
+use super::paging::{self, Paging};
+use super::session::Visitor;
+
+pub(super) async fn entries(visitor: Visitor, uri: Uri) -> Page {
+    let paging = Paging::new(&visitor, &uri)?;
+    let entries = visitor.agents()?.calls.ops.ledger(paging.filter(), paging::TO_READ).await?;
+    let rows = entries.iter().map(|entry| (entry.id, row(entry, entry.subject == visitor.caller.subject))).collect();
+    let content = paging.table(&["When", "User", "Agent", "Verdict", "Tokens in / out", "Took"], rows);
+    let lead = match visitor.is_admin {
+        true => {
+            "Every run of an agent, and how its guardrails judged it. What was said is shown to its own user alone."
+        }
+        false => "Each run of an agent for you, and how its guardrails judged it.",
+    };
+    Ok(page::within(&visitor, "Ledger", "Guardrail ledger", lead, content))
+}
+
+fn row(LedgerEntry { at, subject, agent, record, .. }: &LedgerEntry, is_own: bool) -> Markup {
+    let (verdict, tone) = match record.verdict.as_str() {
+        "" => ("unfinished", ""),
+        verdict @ ("answered" | "grounded" | "verified") => (verdict, "good"),
+        "cancelled" => ("cancelled", "warning"),
+        verdict => (verdict, "error"),
+    };
+    let said =
+        |title: &str, text: &str| html! { @if is_own && !text.is_empty() { h3 { (title) } (page::snippet(text)) } };
+    html! {
+        tr {
+            td.tight.muted { (page::moment(*at)) }
+            td { (subject) small { (record.client) } }
+            td { details { summary {
+                @if agent.is_empty() { "The orchestrator" } @else { code { (agent) } span.muted { " version " (record.version) } }
+            } } }
+            td.tight { span.badge.(tone) { (verdict.replace('_', " ")) } span.muted { " " (counted(record.calls.len(), "call")) } }
+            td.tight.muted { (record.input_tokens) " / " (record.output_tokens) }
+            td.tight.muted { (record.milliseconds) " ms" }
+        }
+        tr.more { td colspan="6" {
+            @if !record.reason.is_empty() { (page::notice("error", &record.reason)) }
+            (said("Task", &record.task))
+            @for call in &record.calls {
+                h3 {
+                    @if call.name.is_empty() { "A tool that it does not have" } @else { code { (call.name) } } " "
+                    span.badge.(if call.outcome == "ok" { "good" } else { "error" }) { (call.outcome.replace('_', " ")) }
+                }
+                @if is_own && !call.input.is_empty() { (page::snippet(&call.input)) }
+            }
+            (said(if tone == "good" { "Answer" } else { "The answer that was withheld" }, &record.answer))
+            (said("The verifier's word", &record.review))
+            (page::trace(&record.trace_id))
+        } }
+    }
+}

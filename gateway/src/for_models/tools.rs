@@ -1,0 +1,25 @@
+//! Runs one of the application's tools for a signed-in person.
+
+use cortex_host_proto::tool::v1::Run;
+use serde_json::{Value, json};
+
+use crate::calls::{Caller, Calls};
+use crate::refusal::Refusal;
+use crate::tools::Prepared;
+
+/// The client's token is never passed on.
+pub(crate) async fn run(calls: &Calls, caller: &Caller, agent: &str, call: &Prepared) -> Result<String, Refusal> {
+    let user = match caller.subject.as_str() {
+        "" => Value::Null.to_string(),
+        subject => format!(r#"{{"id":{},"claims":{}}}"#, json!(subject), caller.claims),
+    };
+    let run = Run {
+        agent_name: agent.to_owned(),
+        user_id: caller.subject.clone(),
+        user_claims_json: if caller.subject.is_empty() { String::new() } else { caller.claims.clone() },
+        context_json: format!(r#"{{"agent":{{"name":{}}},"user":{user}}}"#, json!(agent)),
+        claims_json: caller.claims.clone(),
+        ..Run::default()
+    };
+    Ok(Box::<str>::from(calls.run_tool(caller, call, run).await?).into())
+}

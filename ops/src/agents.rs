@@ -1,0 +1,148 @@
+//! The registry of agents: each one's versions, and who may use it.
+//!
+//! A change names the version or revision that it builds on, and is made only if that is still the current one.
+
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Row};
+
+use crate::store::in_time;
+use crate::{Error, Ops, Result, digest, now};
+
+const VERSIONS_KEPT: i64 = 200;
+
+/// An agent as it stands.
+pub struct Registered {
+    /// The name in its manifest.
+    pub name: String,
+    /// Counts from 1.
+    pub version: i64,
+    /// That version's JSON.
+    pub manifest: String,
+    /// Who may use it.
+    pub access: Access,
+}
+
+/// Who may use and edit an agent, beside the admins.
+#[derive(Clone)]
+pub struct Access {
+    /// A subject, or empty for nobody.
+    pub owner: String,
+    /// Whether it is for its owner and its shares alone.
+    pub is_private: bool,
+    /// Subjects.
+    pub shares: Vec<String>,
+    /// Rises with each change.
+    pub revision: i64,
+}
+
+/// One save of a manifest.
+pub struct Version {
+    /// Counts from 1.
+    pub number: i64,
+    /// When it was saved, by [`now`].
+    pub at: i64,
+    /// A subject, or empty if it came from the file.
+    pub author: String,
+}
+
+impl Ops {
+    /// Every agent that has ever been registered, or the one with this name.
+    pub async fn agents(&self, only: Option<&str>) -> Result<Vec<Registered>> {
+        let one = if only.is_some() { "AND name = $2" } else { "" };
+        let select = format!(
+            "SELECT name, version, manifest, owner, visibility, shares, access_revision \
+             FROM cortex_agents JOIN cortex_agent_versions USING (project, name, version) WHERE project = $1 {one}"
+        );
+        let select = sqlx::query(AssertSqlSafe(select)).bind(&self.store.project);
+        let select = only.into_iter().fold(select, |select, name| select.bind(name));
+        in_time(async { select.fetch_all(self.store.pool().await?).await?.iter().map(registered).collect() }).await
+    }
+
+    /// Makes a file's manifest the next version, unless it is what last came from the file. Says whether it did.
+    pub async fn import_agent(&self, name: &str, manifest: &str) -> Result<bool> {
+        const UPSERT: &str = "INSERT INTO cortex_agents VALUES ($1, $2, $3, 1, '', 'everyone', '[]', 1) \
+            ON CONFLICT (project, name) DO UPDATE SET file_digest = $3, version = cortex_agents.version + 1 \
+            WHERE cortex_agents.file_digest <> $3";
+        let upsert = sqlx::query(UPSERT).bind(&self.store.project).bind(name).bind(digest(manifest));
+        in_time(async {
+            let mut transaction = self.store.begin().await?;
+            let is_news = upsert.execute(&mut *transaction).await?.rows_affected() == 1;
+            if is_news {
+                self.add_version(&mut transaction, name, "", manifest).await?;
+            }
+            transaction.commit().await?;
+            Ok(is_news)
+        })
+        .await
+    }
+
+    /// Saves the version after `base`. Says false, and changes nothing, if there is one already.
+    pub async fn save_agent(&self, name: &str, base: i64, author: &str, manifest: &str) -> Result<bool> {
+        const ADVANCE: &str =
+            "UPDATE cortex_agents SET version = version + 1 WHERE project = $1 AND name = $2 AND version = $3";
+        let advance = sqlx::query(ADVANCE).bind(&self.store.project).bind(name).bind(base);
+        in_time(async {
+            let mut transaction = self.store.begin().await?;
+            let is_next = advance.execute(&mut *transaction).await?.rows_affected() == 1;
+            if is_next {
+                self.add_version(&mut transaction, name, author, manifest).await?;
+            }
+            transaction.commit().await?;
+            Ok(is_next)
+        })
+        .await
+    }
+
+    /// Says false, and changes nothing, unless `access.revision` is the current one.
+    pub async fn set_agent_access(&self, name: &str, access: &Access) -> Result<bool> {
+        const UPDATE: &str = "UPDATE cortex_agents \
+            SET owner = $1, visibility = $2, shares = $3, access_revision = access_revision + 1 \
+            WHERE project = $4 AND name = $5 AND access_revision = $6";
+        let visibility = if access.is_private { "private" } else { "everyone" };
+        let update = sqlx::query(UPDATE).bind(&access.owner).bind(visibility);
+        let update = update.bind(serde_json::json!(access.shares).to_string());
+        let update = update.bind(&self.store.project).bind(name).bind(access.revision);
+        in_time(async { Ok(update.execute(self.store.pool().await?).await?.rows_affected() == 1) }).await
+    }
+
+    /// Newest first.
+    pub async fn agent_versions(&self, name: &str) -> Result<Vec<Version>> {
+        const SELECT: &str =
+            "SELECT version, at, author FROM cortex_agent_versions WHERE project = $1 AND name = $2 ORDER BY 1 DESC";
+        let select = sqlx::query_as(SELECT).bind(&self.store.project).bind(name);
+        let rows = in_time(async { Ok(select.fetch_all(self.store.pool().await?).await?) }).await?;
+        Ok(rows.into_iter().map(|(number, at, author)| Version { number, at, author }).collect())
+    }
+
+    /// One version's JSON.
+    pub async fn agent_version(&self, name: &str, version: i64) -> Result<Option<String>> {
+        const SELECT: &str =
+            "SELECT manifest FROM cortex_agent_versions WHERE project = $1 AND name = $2 AND version = $3";
+        let select = sqlx::query_scalar(SELECT).bind(&self.store.project).bind(name).bind(version);
+        in_time(async { Ok(select.fetch_optional(self.store.pool().await?).await?) }).await
+    }
+
+    /// The agent's row has its number already.
+    async fn add_version(&self, within: &mut AnyConnection, name: &str, author: &str, manifest: &str) -> Result<()> {
+        const INSERT: &str = "INSERT INTO cortex_agent_versions \
+            SELECT project, name, version, $3, $4, $5 FROM cortex_agents WHERE project = $1 AND name = $2";
+        const PRUNE: &str = "DELETE FROM cortex_agent_versions WHERE project = $1 AND name = $2 \
+            AND version <= (SELECT version FROM cortex_agents WHERE project = $1 AND name = $2) - $3";
+        let insert = sqlx::query(INSERT).bind(&self.store.project).bind(name).bind(now());
+        insert.bind(author).bind(manifest).execute(&mut *within).await?;
+        sqlx::query(PRUNE).bind(&self.store.project).bind(name).bind(VERSIONS_KEPT).execute(within).await?;
+        Ok(())
+    }
+}
+
+fn registered(row: &AnyRow) -> Result<Registered> {
+    let shares = serde_json::from_str(&row.try_get::<String, _>("shares")?);
+    let access = Access {
+        owner: row.try_get("owner")?,
+        is_private: row.try_get::<String, _>("visibility")? != "everyone",
+        shares: shares.map_err(|error| Error::Unavailable(format!("an agent's shares are damaged: {error}")))?,
+        revision: row.try_get("access_revision")?,
+    };
+    let (name, version) = (row.try_get("name")?, row.try_get("version")?);
+    Ok(Registered { name, version, manifest: row.try_get("manifest")?, access })
+}

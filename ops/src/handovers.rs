@@ -1,0 +1,34 @@
+//! Messages that one gateway leaves for whichever gets a client's next request.
+
+use std::time::Duration;
+
+use crate::store::in_time;
+use crate::{Ops, Result, after, digest, now};
+
+impl Ops {
+    /// Leaves a message for whoever knows `key`.
+    pub async fn hand_over(&self, key: &str, message: &str, lifetime: Duration) -> Result<()> {
+        let insert = sqlx::query("INSERT INTO cortex_handovers VALUES ($1, $2, $3)").bind(self.handover_hash(key));
+        let insert = insert.bind(message).bind(after(lifetime));
+        in_time(async { Ok(insert.execute(self.store.pool().await?).await.map(drop)?) }).await
+    }
+
+    /// Takes the message away, if there is one.
+    pub async fn take_over(&self, key: &str) -> Result<Option<String>> {
+        const SELECT: &str = "SELECT message FROM cortex_handovers WHERE hash = $1 AND expires_at > $2";
+        let hash = self.handover_hash(key);
+        in_time(async {
+            let pool = self.store.pool().await?;
+            let message = sqlx::query_scalar(SELECT).bind(&hash).bind(now()).fetch_optional(pool).await?;
+            if message.is_some() {
+                sqlx::query("DELETE FROM cortex_handovers WHERE hash = $1").bind(&hash).execute(pool).await?;
+            }
+            Ok(message)
+        })
+        .await
+    }
+
+    fn handover_hash(&self, key: &str) -> String {
+        digest(&format!("{} {key}", self.store.project))
+    }
+}

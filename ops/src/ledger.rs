@@ -1,0 +1,123 @@
+//! The guardrail ledger: an entry for each run of an agent, written when it begins and again when it ends.
+
+use serde::{Deserialize, Serialize};
+use sqlx::AssertSqlSafe;
+
+use crate::store::in_time;
+use crate::{Error, Filter, Ops, Result, now};
+
+const MAX_TEXT_BYTES: usize = 16 * 1024;
+const MAX_INPUT_BYTES: usize = 2048;
+
+/// An entry of the ledger.
+pub struct LedgerEntry {
+    /// Rises with time.
+    pub id: i64,
+    /// When the run began, by [`now`].
+    pub at: i64,
+    /// Whom it ran for.
+    pub subject: String,
+    /// Empty for the chat's orchestrator.
+    pub agent: String,
+    /// What came of it.
+    pub record: RunRecord,
+}
+
+/// What a run did. It is stored as JSON, so a field keeps its name.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct RunRecord {
+    /// Of the agent's manifest.
+    pub version: i64,
+    /// The token or OAuth client that asked.
+    pub client: String,
+    /// Empty when it was not traced.
+    pub trace_id: String,
+    /// Empty until it has ended.
+    pub verdict: String,
+    /// Why no answer was given.
+    pub reason: String,
+    /// Over all calls of the model.
+    pub input_tokens: u64,
+    /// Likewise.
+    pub output_tokens: u64,
+    /// How long it took.
+    pub milliseconds: u64,
+    /// In their order.
+    pub calls: Vec<ToolUse>,
+    /// What was asked.
+    pub task: String,
+    /// Kept even if it was withheld.
+    pub answer: String,
+    /// What the verifier said.
+    pub review: String,
+}
+
+/// One tool call of a run.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct ToolUse {
+    /// The tool's name for the model. Empty if it has no tool of the name that it wrote.
+    pub name: String,
+    /// As JSON.
+    pub input: String,
+    /// `ok`, or why not.
+    pub outcome: String,
+}
+
+impl Ops {
+    /// Gives the new entry's id.
+    pub async fn begin_run(&self, subject: &str, agent: &str, record: &RunRecord) -> Result<i64> {
+        const INSERT: &str =
+            "INSERT INTO cortex_ledger (project, at, subject, agent, record) VALUES ($1, $2, $3, $4, $5) RETURNING id";
+        let insert = sqlx::query_scalar(INSERT).bind(&self.store.project).bind(now());
+        let insert = insert.bind(subject.replace('\0', "\u{fffd}")).bind(agent).bind(self.stored(record));
+        // SQLite commits only once the statement has been read to its end.
+        let ids: Vec<i64> = in_time(async { Ok(insert.fetch_all(self.store.pool().await?).await?) }).await?;
+        ids.first().copied().ok_or_else(|| Error::Unavailable("it gave an entry no id".to_owned()))
+    }
+
+    /// Replaces the record of an entry.
+    pub async fn end_run(&self, id: i64, record: &RunRecord) -> Result<()> {
+        let update = sqlx::query("UPDATE cortex_ledger SET record = $1 WHERE id = $2");
+        let update = update.bind(self.stored(record)).bind(id);
+        in_time(async { Ok(update.execute(self.store.pool().await?).await.map(drop)?) }).await
+    }
+
+    /// Newest first.
+    pub async fn ledger(&self, filter: Filter<'_>, most: i64) -> Result<Vec<LedgerEntry>> {
+        let own = if filter.subject.is_some() { "AND subject = $4" } else { "" };
+        let select = format!(
+            "SELECT id, at, subject, agent, record FROM cortex_ledger \
+             WHERE project = $1 AND id < $2 {own} ORDER BY id DESC LIMIT $3"
+        );
+        let select = sqlx::query_as(AssertSqlSafe(select)).bind(&self.store.project);
+        let select = select.bind(filter.before.unwrap_or(i64::MAX)).bind(most);
+        let select = filter.subject.into_iter().fold(select, |select, subject| select.bind(subject.replace('\0', "")));
+        let rows = in_time(async { Ok(select.fetch_all(self.store.pool().await?).await?) }).await?;
+        let entry = |(id, at, subject, agent, record): (_, _, _, _, String)| {
+            let damaged = |error| Error::Unavailable(format!("entry {id} of the ledger is damaged: {error}"));
+            Ok(LedgerEntry { id, at, subject, agent, record: serde_json::from_str(&record).map_err(damaged)? })
+        };
+        rows.into_iter().map(entry).collect()
+    }
+
+    fn stored(&self, record: &RunRecord) -> String {
+        let mut record = record.clone();
+        let if_kept = |most| if self.log.keeps_inputs { most } else { 0 };
+        for text in [&mut record.task, &mut record.answer, &mut record.review] {
+            shorten(text, if_kept(MAX_TEXT_BYTES));
+        }
+        for call in &mut record.calls {
+            shorten(&mut call.input, if_kept(MAX_INPUT_BYTES));
+        }
+        serde_json::to_string(&record).unwrap_or_default()
+    }
+}
+
+fn shorten(text: &mut String, most: usize) {
+    if text.len() > most {
+        text.truncate(text.floor_char_boundary(most));
+        text.extend((most > 0).then_some('…'));
+    }
+}
