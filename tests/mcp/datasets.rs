@@ -122,6 +122,7 @@ async fn only_an_aggregate_that_a_join_repeats_is_warned_of() {
     let site = Site::start().await;
     let user = site.user();
     let times = json!({ "op": "*", "left": "quantity", "right": "job.fee" });
+    let less = |left: &str, right: Value| json!({ "op": "-", "left": left, "right": right });
     let when_many = |then: Value| json!({ "case": [{ "when": { "col": "parts.quantity", "op": "gt", "value": 1 }, "then": then }] });
     for (dataset, joins, function, col, culprit) in [
         ("jobs", json!(["parts"]), "sum", json!("fee"), Some("'parts' can repeat a row of jobs")),
@@ -136,6 +137,9 @@ async fn only_an_aggregate_that_a_join_repeats_is_warned_of() {
         ("jobs", json!(["parts"]), "max", json!("fee"), None),
         ("jobs", json!(["parts"]), "countDistinct", json!("id"), None),
         ("sites", json!([]), "sum", json!("jobs.parts.price"), None),
+        ("jobs", json!([]), "sum", less("fee", json!("parts.price")), Some("'parts' can repeat a row of jobs")),
+        ("jobs", json!([]), "sum", less("parts.price", json!(1)), None),
+        ("parts", json!([]), "sum", less("price", json!("job.fee")), None),
         ("parts", json!([]), "sum", times, None),
     ] {
         for stage in

@@ -79,6 +79,8 @@ async fn a_jwt_must_be_made_out_to_the_very_route() {
     ] {
         assert_eq!(site.host.mcp(&token(&claims)).status().await, status, "{claims}");
     }
+    let for_mcp = token(&json!({ "aud": site.url("/mcp") }));
+    Browser::new(&site.host).post("/console/sign-in", &[("token", &for_mcp)]).await.assert_says(403, "MCP alone");
     assert_eq!(site.host.mcp("test-dataset-key").status().await, 401);
 }
 

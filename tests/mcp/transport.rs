@@ -36,6 +36,9 @@ async fn a_malformed_message_runs_nothing() {
     for body in ["", "{", "[]", "null", r#"{"jsonrpc": "2.0", "id": "x", "result": {}}"#, twice, &"[".repeat(100_000)] {
         assert_eq!(Reply::to(user.post(body)).await.status, 400, "{body:.80}");
     }
+    for (body, code) in [("{", -32700), ("[{}]", -32600), (twice, -32600)] {
+        assert_eq!(Reply::to(user.post(body)).await.json()["error"]["code"], code, "{body}");
+    }
     assert_eq!(Reply::to(user.post(" ".repeat(5 << 20))).await.status, 413);
     assert_eq!(Reply::to(site.host.bare(Method::GET, "/mcp").bearer_auth(&user.token)).await.status, 405);
     assert_eq!(site.tool_calls(), [""; 0]);

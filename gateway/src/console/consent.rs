@@ -67,7 +67,7 @@ fn failed(failure: Failure) -> Page {
         Failure::ForClient { back, is_local: true, .. } => Ok(Redirect::to(back.as_str()).into_response()),
         Failure::ForClient { description, back, .. } => {
             let content = html! {
-                (page::notice("error", description))
+                (page::notice("error", &description))
                 a.button.wide href=(back) { "Tell the client, at " (back.host_str().unwrap_or(back.scheme())) }
             };
             Ok((StatusCode::BAD_REQUEST, page::alone("The client's request is wrong", content)).into_response())

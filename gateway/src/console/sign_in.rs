@@ -10,6 +10,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use cortex_host_ops::{Kind, random};
 use http::{HeaderMap, Uri};
 use maud::html;
+use serde_json::Value;
 
 use super::Shared;
 use super::page::{self, Page};
@@ -74,10 +75,21 @@ pub(super) async fn with_token(State(portal): Shared, body: Body) -> Page {
         if !(1..=MAX_TOKEN_BYTES).contains(&token.len()) {
             return Err(Refusal::invalid(format!("Give a token of up to {} KiB.", MAX_TOKEN_BYTES / 1024)));
         }
-        start_session(&portal, &identity.verified_claims(token).await?, next).await
+        let claims = identity.verified_claims(token).await?;
+        if is_for_mcp_alone(&portal, &claims) {
+            return Err(Refusal::forbidden("This token is made out to MCP alone, so it signs nobody in."));
+        }
+        start_session(&portal, &claims, next).await
     };
     let again = |refusal: Refusal| (refusal.status, choices(&portal, next, Some(&refusal.detail))).into_response();
     Ok(signed_in.await.unwrap_or_else(again))
+}
+
+/// A client that was given such a token must not turn it into a session, which can mint tokens that last.
+fn is_for_mcp_alone(portal: &Portal, claims: &str) -> bool {
+    let (claims, prefix) = (serde_json::from_str::<Value>(claims).unwrap_or_default(), portal.address.of("/mcp"));
+    let audiences = claims["aud"].as_array().map_or(std::slice::from_ref(&claims["aud"]), Vec::as_slice);
+    !audiences.is_empty() && audiences.iter().all(|named| named.as_str().is_some_and(|url| url.starts_with(&prefix)))
 }
 
 pub(super) async fn to_provider(State(portal): Shared, uri: Uri) -> Page {

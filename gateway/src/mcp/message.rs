@@ -1,9 +1,11 @@
 //! The parts of a JSON-RPC message that must stay as they were written.
 
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::refusal::Refusal;
+const PARSE_ERROR: i32 = -32700;
+const INVALID_REQUEST: i32 = -32600;
 
 pub(super) struct Message<'m> {
     body: &'m [u8],
@@ -27,11 +29,20 @@ struct Parameters<'m> {
 }
 
 impl<'m> Message<'m> {
-    pub(super) fn read(body: &'m [u8]) -> Result<Self, Refusal> {
+    /// Fails with the JSON-RPC error to answer.
+    pub(super) fn read(body: &'m [u8]) -> Result<Self, String> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        let wrong =
-            |error| Refusal::invalid(format!("The body is not a JSON-RPC message: {:.300}.", format!("{error}")));
-        Ok(Self { body, parts: serde_json::from_slice(body).map_err(wrong)? })
+        let (code, why) = match serde_json::from_slice(body) {
+            _ if body.trim_ascii_start().starts_with(b"[") => {
+                (INVALID_REQUEST, "Batches are not supported.".to_owned())
+            }
+            Ok(parts) => return Ok(Self { body, parts }),
+            Err(error) if error.is_data() => {
+                (INVALID_REQUEST, "The message and its params must be objects, with no key repeated.".to_owned())
+            }
+            Err(error) => (PARSE_ERROR, format!("The body is not valid JSON: {error}.")),
+        };
+        Err(json!({ "jsonrpc": "2.0", "id": null, "error": { "code": code, "message": why } }).to_string())
     }
 
     pub(super) fn id(&self) -> Option<&'m RawValue> {

@@ -19,7 +19,7 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::header::{ALLOW, CACHE_CONTROL, WWW_AUTHENTICATE};
-use http::{HeaderName, HeaderValue, Method};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tower_http::cors::{AllowHeaders, CorsLayer};
@@ -30,7 +30,7 @@ use self::reply::Reply;
 use crate::body;
 use crate::for_models::datasets;
 use crate::portal::Portal;
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, json_response};
 use crate::router::{with_cors, wrong_method};
 use crate::server::MAX_BODY_BYTES;
 
@@ -78,7 +78,10 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
         return Ok(([(ALLOW, "POST")], wrong_method().await).into_response());
     }
     let body = body::read(body, MAX_BODY_BYTES).await?;
-    let message = Message::read(&body)?;
+    let message = match Message::read(&body) {
+        Ok(message) => message,
+        Err(error) => return Ok((StatusCode::BAD_REQUEST, json_response(error)).into_response()),
+    };
     if let Some((ticket, result)) = message.as_response() {
         return elicitation::take_response(portal, &bearer, &ticket, result).await;
     }

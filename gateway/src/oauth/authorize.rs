@@ -31,7 +31,7 @@ pub(crate) enum Failure {
     /// The client or its redirect is in doubt, so the browser must not be sent there.
     Untrusted(Refusal),
     /// Anyone can register a redirect, so only one to the person's own machine may be followed without a click.
-    ForClient { description: &'static str, back: Url, is_local: bool },
+    ForClient { description: String, back: Url, is_local: bool },
 }
 
 impl From<Refusal> for Failure {
@@ -63,10 +63,10 @@ impl Authorization {
         let state = request.get("state").map(|state| ("state", state));
         back.query_pairs_mut().extend_pairs(state).append_pair("iss", &portal.address.url);
 
-        let fail = |code, description| {
+        let fail = |code, description: &str| {
             let (is_local, fields) =
                 (redirect::is_loopback(&back), [("error", code), ("error_description", description)]);
-            Err(Failure::ForClient { description, back: with(&back, &fields), is_local })
+            Err(Failure::ForClient { description: description.to_owned(), back: with(&back, &fields), is_local })
         };
         if request.text("response_type") != "code" {
             return fail("unsupported_response_type", "The response_type must be code.");
@@ -81,7 +81,11 @@ impl Authorization {
             // Clients of revision 2025-03-26 name none.
             None => resources.join(" "),
             Some(resource) if resources.contains(&resource) => resource,
-            Some(_) => return fail("invalid_target", "The resource is not an MCP server of this host."),
+            Some(_) => {
+                let why =
+                    format!("The resource must be one of {}, as gateway.public_url has it.", resources.join(", "));
+                return fail("invalid_target", &why);
+            }
         };
         Ok(Self { client, redirect_uri, back, challenge, audience })
     }

@@ -1,7 +1,7 @@
 //! Finds the aggregates that a join makes count a row more than once. The answer stays what SQL gives.
 
 use super::sources::{Sources, Visit};
-use crate::expr::{Definition, Expr, Node, Reducer, Slot};
+use crate::expr::{Definition, Expr, Node, Operation, Reducer, Slot};
 use crate::names::quoted;
 
 const MAX_WARNINGS: usize = 10;
@@ -21,8 +21,13 @@ pub(super) fn warnings<'d, 'c: 'd>(
             Reducer::Sum | Reducer::Avg => "",
             Reducer::CountDistinct | Reducer::Min | Reducer::Max => return None,
         };
-        let read = visits_read(sources, of.as_ref());
-        let (join, repeated) = repeating_join(visits, &read)?;
+        let repeating = |of| repeating_join(visits, &visits_read(sources, of));
+        // A line's price less its product's cost is meant once for each line, so only a join to many counts for a term.
+        let by_term = || {
+            let terms = of.iter().flat_map(terms).filter(|term| term.made_from().is_some());
+            terms.filter_map(|term| repeating(Some(term))).find(|(join, _)| visits[*join].cardinality.to_many)
+        };
+        let (join, repeated) = repeating(of.as_ref()).or_else(by_term)?;
         let (join, repeated) = (quoted(&path(visits, join)), &visits[repeated].dataset.name);
         Some(format!(
             "{} may be inflated: the join {join} can repeat a row of {repeated}, and each copy counts. Work it out in a \
@@ -49,6 +54,14 @@ fn visits_read(sources: &Sources<'_, '_>, of: Option<&Expr<'_>>) -> Vec<usize> {
     read.sort_unstable();
     read.dedup();
     if read.is_empty() { vec![0] } else { read }
+}
+
+/// What it adds and subtracts.
+fn terms<'e, 'c>(expr: &'e Expr<'c>) -> Vec<&'e Expr<'c>> {
+    match &expr.node {
+        Node::Apply(Operation::Add | Operation::Subtract, sides) => sides.iter().flat_map(terms).collect(),
+        _ => vec![expr],
+    }
 }
 
 fn walk_values(expr: &Expr<'_>, visit: &mut dyn FnMut(&Expr<'_>)) {
