@@ -1,6 +1,8 @@
 //! End-to-end tests: the real binary, real databases and real clients.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+#[cfg(target_os = "linux")]
+mod agents;
 mod balancing;
 mod cancellation;
 mod cases;

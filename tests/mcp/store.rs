@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection};
 
 use super::{Site, admin, on_each_store};
-use crate::support::{Browser, Engine, eventually, fixture, run, succeed};
+use crate::support::{Browser, Engine, Host, eventually, fixture, run, succeed};
 
 on_each_store!(a_store_of_version_1_opens_whole, many_may_create_it_at_once, old_entries_go);
 
@@ -15,9 +15,26 @@ impl Site {
         let mut site = Self::with(engine, |config| config).await;
         site.host.gateway.kill();
         site.in_store("DROP TABLE IF EXISTS cortex_secrets").await;
-        for table in ["versions", "grants", "clients", "approvals", "audit"] {
+        for table in
+            ["versions", "grants", "clients", "approvals", "audit", "agents", "agent_versions", "ledger", "handovers"]
+        {
             site.in_store(&format!("DROP TABLE IF EXISTS cortex_{table}")).await;
         }
+        site
+    }
+
+    /// Its store is what these fixtures make.
+    pub(crate) async fn start_on(engine: Engine, fixtures: &[&str], change: impl FnOnce(String) -> String) -> Self {
+        let key = match engine {
+            Engine::Sqlite => "INTEGER PRIMARY KEY",
+            _ => "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        };
+        let mut site = Self::stopped(engine).await;
+        for name in fixtures {
+            site.in_store(&fixture(name).replace("{serial}", key)).await;
+        }
+        let config = std::fs::read_to_string(site.database.folder().join("serve.toml")).unwrap();
+        site.host = Host::serving(&site.database, &change(config));
         site
     }
 
@@ -33,14 +50,7 @@ impl Site {
 }
 
 async fn a_store_of_version_1_opens_whole(engine: Engine) {
-    let key = if engine == Engine::Sqlite {
-        "INTEGER PRIMARY KEY"
-    } else {
-        "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
-    };
-    let mut site = Site::stopped(engine).await;
-    site.in_store(&fixture("ops/version-1.sql").replace("{serial}", key)).await;
-    site.host = site.twin();
+    let site = Site::start_on(engine, &["ops/version-1.sql"], |config| config).await;
     assert_eq!(site.host.mcp("cx_000000000001_old").query("sites", "{}").await.output()["rowCount"], 1);
     let browser = Browser::signed_in(&site.host, &json!({ "sub": "u2" })).await;
     browser.get("/console/settings").await.assert_says(200, "An old token");

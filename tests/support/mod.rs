@@ -6,6 +6,8 @@ mod collector;
 mod database;
 mod host;
 mod mcp;
+#[cfg(target_os = "linux")]
+mod model;
 mod mysql;
 #[cfg(unix)]
 mod names;
@@ -23,6 +25,8 @@ pub(crate) use self::collector::Collector;
 pub(crate) use self::database::{Database, Engine};
 pub(crate) use self::host::{GATEWAY, Host, Reply, SECRET, Topology, WORKER_KEY, default_claims, sign, token};
 pub(crate) use self::mcp::Mcp;
+#[cfg(target_os = "linux")]
+pub(crate) use self::model::{Heard, Model, Move};
 pub(crate) use self::mysql::MySqlServer;
 #[cfg(unix)]
 pub(crate) use self::names::Names;

@@ -12,13 +12,15 @@ pub(crate) fn command(arguments: &[&str]) -> Command {
     command
 }
 
-/// A program that is deaf to the telemetry settings of whoever runs the tests.
+/// A program that is deaf to the telemetry and AWS settings of whoever runs the tests, and asks no instance for any.
 pub(crate) fn isolated(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env("NO_PROXY", "127.0.0.1").env_remove("RUST_LOG").stdin(Stdio::null());
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("OTEL_")) {
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("OTEL_") || name.starts_with("AWS_")) {
         command.env_remove(name);
     }
+    command.env("AWS_EC2_METADATA_DISABLED", "true");
+    command.envs(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"].map(|name| (name, "/dev/null")));
     command
 }
 
@@ -77,6 +79,11 @@ impl Server {
         let mut server = Self { child, address: String::new(), output };
         server.address = announced.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("no start: {}", server.output()));
         server
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
     }
 
     /// All that it has printed and logged.

@@ -1,0 +1,121 @@
+//! Each provider's wire format, and a provider's failures.
+
+use serde_json::{Value, json};
+
+use super::{Office, file_of, manifest, orchestrator, query_sites};
+use crate::support::Move::{Call, Refuse, Say, Send};
+use crate::support::{Engine, Heard, Host, Server, eventually};
+
+const ROWS: &str = r#"{"rows":[{"name":"Rival Yard"}],"rowCount":1,"truncated":false}"#;
+
+/// The second request of a run that queries once.
+async fn second_request(change: impl FnOnce(String) -> String, env: &[(&str, &str)]) -> Heard {
+    let office = Office::with(Engine::Sqlite, json!({}), change).await;
+    let host = Host::at(Server::start(office.site.command(&["serve"]).envs(env.iter().copied())));
+    office.model.will([query_sites(), Say("Done")]);
+    assert_eq!(orchestrator(&host, &office.site.mint(&crate::mcp::rival())).delegate().await.answer(), "Done");
+    office.browser(&crate::mcp::rival()).await.get("/console/ledger").await.assert_says(200, "20 / 6");
+    office.model.heard().remove(1)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn openai() {
+    let Heard { path, headers, body } = second_request(|config| config, &[]).await;
+    assert_eq!((&*path, headers["authorization"].to_str().unwrap()), ("/v1/chat/completions", "Bearer model-key"));
+    assert_eq!((&body["model"], body.get("reasoning_effort")), (&json!("vendor/tiny-medium"), None));
+    assert_eq!(body["tools"][0]["function"]["parameters"]["required"], json!(["query"]));
+    assert_eq!(body["messages"][1], json!({ "role": "user", "content": "Name the sites." }));
+    assert_eq!(body["messages"][2]["tool_calls"][0]["function"]["arguments"], r#"{"query":{"select":["name"]}}"#);
+    assert_eq!(body["messages"][3], json!({ "role": "tool", "content": ROWS, "tool_call_id": "c1" }));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn anthropic() {
+    let change = |config: String| config.replace("'openai'", "'anthropic'").replace("vendor/tiny-medium", "tiny-1");
+    let Heard { path, headers, body } = second_request(change, &[]).await;
+    assert_eq!((&*path, headers["x-api-key"].to_str().unwrap()), ("/v1/messages", "model-key"));
+    assert!(headers.contains_key("anthropic-version") && body["system"].to_string().contains("You keep the books."));
+    assert_eq!((&body["model"], &body["max_tokens"]), (&json!("tiny-1"), &json!(4096)));
+    assert_eq!(body["tools"][0]["input_schema"]["required"], json!(["query"]));
+    assert_eq!(body["messages"][1]["content"][0]["type"], "tool_use");
+    assert_eq!(
+        body["messages"][2]["content"],
+        json!([{ "type": "tool_result", "content": ROWS, "tool_use_id": "c1" }])
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bedrock() {
+    let bedrock = |config: String| {
+        config.replace("'openai'", "'bedrock'").replace("/v1'", "'").replace("vendor/tiny-medium", "eu.tiny-v1:0")
+    };
+    let Heard { path, headers, body } = second_request(bedrock, &[]).await;
+    assert_eq!(
+        (&*path, headers["authorization"].to_str().unwrap()),
+        ("/model/eu.tiny-v1%3A0/converse", "Bearer model-key")
+    );
+    assert_eq!(body["toolConfig"]["tools"][0]["toolSpec"]["inputSchema"]["json"]["required"], json!(["query"]));
+    assert_eq!(body["messages"][1]["content"][0]["toolUse"]["name"], "sites");
+    assert_eq!(
+        body["messages"][2]["content"][0]["toolResult"],
+        json!({ "toolUseId": "c1", "content": [{ "text": ROWS }] })
+    );
+
+    if cfg!(feature = "aws-credentials") {
+        let env = [("AWS_ACCESS_KEY_ID", "TESTKEY"), ("AWS_SECRET_ACCESS_KEY", "test"), ("AWS_REGION", "eu-west-1")];
+        let signed = second_request(|config| bedrock(config).replace("api_key = 'model-key'", ""), &env).await;
+        let signature = signed.headers["authorization"].to_str().unwrap();
+        assert!(
+            signature.starts_with("AWS4-HMAC-SHA256 Credential=TESTKEY/") && signature.contains("/eu-west-1/bedrock/")
+        );
+        assert_eq!(signed.body, body);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_manifests_model_goes_through_the_catalogue() {
+    let office = Office::start(json!({})).await;
+    let (user, mut large) = (office.user(&Value::Null), manifest("clerk", json!({})));
+    large["model"] = "large".into();
+    office.write(&file_of("clerk"), large);
+    eventually("the large model is called", async || {
+        office.model.will([Say("Done")]);
+        user.delegate().await.answer();
+        office.model.heard()[0].body["model"] == "vendor/huge"
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_rate_limit_is_waited_out_and_a_refusal_is_not() {
+    let office = Office::start(json!({})).await;
+    let user = office.user(&Value::Null);
+    office.model.will([Call("peek", json!({})), Refuse(429), Refuse(529), Say("Done")]);
+    assert_eq!((user.delegate().await.answer(), office.site.tool_calls().len()), ("Done".to_owned(), 1));
+
+    let cut_off = json!({ "choices": [{ "message": { "content": "The total is 1" }, "finish_reason": "length" }] });
+    for (reply, attempts, words) in [
+        (Refuse(429), 4, "busy or down"),
+        (Refuse(401), 1, "refused the call"),
+        (Send(cut_off), 1, "cut off"),
+        (Send(json!({ "choices": [] })), 1, "no answer"),
+        (Say(" "), 1, "no answer"),
+    ] {
+        office.model.will([reply]);
+        user.delegate().await.assert_ended("failed", words);
+        assert_eq!(office.model.heard().len(), attempts, "{words}");
+    }
+    let log = office.site.host.gateway.output();
+    assert!(
+        log.contains("401 Unauthorized some_fault") && !log.contains("a secret") && !log.contains("model-key"),
+        "{log}"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_a_model_it_says_so() {
+    let office =
+        Office::with(Engine::Sqlite, json!({}), |config| config.split("[model]").next().unwrap().to_owned()).await;
+    assert!(office.user(&Value::Null).delegate().await.tool_error().contains("must set [model]"));
+    office.browser(&Value::Null).await.get("/console/chat").await.assert_says(200, "must set [model]");
+}
