@@ -3,7 +3,6 @@
 //! The child never names a model, an instruction or a list of tools. The parent adds those.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// Room for a conversation with as many tool results as a run may have.
 pub(crate) const MAX_LINE_BYTES: usize = 16 << 20;
@@ -47,9 +46,9 @@ pub(crate) enum Asks {
     /// Answered with a [`Reply`].
     #[serde(rename = "model/reply")]
     Reply { turns: Vec<Turn> },
-    /// MCP's own request, answered with a [`Called`].
+    /// Answered with a [`Called`].
     #[serde(rename = "tools/call")]
-    Call { name: String, arguments: Value },
+    Call { name: String, arguments: String },
     /// Answered with an objection, as a string, unless it ends the run.
     #[serde(rename = "run/answer")]
     Answer { text: String },
@@ -66,7 +65,8 @@ pub(crate) struct Reply {
 pub(crate) struct Call {
     pub(crate) id: String,
     pub(crate) name: String,
-    pub(crate) arguments: Value,
+    /// As the model wrote them, so they may not be JSON.
+    pub(crate) arguments: String,
 }
 
 #[derive(Deserialize, Serialize)]

@@ -12,9 +12,9 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
-use crate::channel::{Asks, Brief, Call, Called, Reply, Request, Turn};
+use crate::channel::{Asks, Brief, Called, Reply, Request, Turn};
 use crate::guardrails::{self, Evidence};
-use crate::model::{Model, Models};
+use crate::model::{Model, Models, Response};
 use crate::process::Child;
 
 const MAX_TIMEOUT: Duration = Duration::from_hours(1);
@@ -89,7 +89,7 @@ impl Run {
     }
 
     async fn serve(&mut self, child: &mut Child) -> Going<Infallible> {
-        let history = std::mem::take(&mut self.plan.history).into_iter();
+        let history = self.plan.history.iter().cloned();
         let earlier = history.flat_map(|said| [Turn::User(said.question), Turn::Assistant(said.answer)]);
         let turns = earlier.chain([Turn::User(self.plan.task.clone())]).collect();
         child.send(&Brief { handle: self.plan.handle.clone(), turns }).await.map_err(broken)?;
@@ -124,33 +124,27 @@ impl Run {
         };
         let messages = turns.into_iter().map(message).collect::<Option<_>>();
         let messages = messages.ok_or_else(|| broken("it names a reply that was not given"))?;
-        let content = self.ask(ChatRequest { messages, ..self.plan.frame.clone() }).await?;
-        let calls = content.tool_calls().into_iter().cloned();
-        let calls = calls.map(|call| Call { id: call.call_id, name: call.fn_name, arguments: call.fn_arguments });
-        let text = content.joined_texts().unwrap_or_default();
-        let reply = Reply { number: self.replies.len(), text, calls: calls.collect() };
+        let Response { content, calls, .. } = self.ask(ChatRequest { messages, ..self.plan.frame.clone() }).await?;
+        let reply = Reply { number: self.replies.len(), text: content.joined_texts().unwrap_or_default(), calls };
         self.replies.push(content);
         Ok(reply)
     }
 
-    async fn ask(&mut self, request: ChatRequest) -> Going<MessageContent> {
+    async fn ask(&mut self, request: ChatRequest) -> Going<Response> {
         let response = self.plan.model.ask(request).await.map_err(|reason| ending(Verdict::Failed, reason))?;
         self.tell(Event::Usage(response.usage)).await?;
-        match response.is_cut_off {
-            true => Err(ending(Verdict::Failed, "The model's reply was cut off at its limit of tokens.")),
-            false => Ok(response.content),
-        }
+        response.shortfall.map_or(Ok(response), |reason| Err(ending(Verdict::Failed, reason)))
     }
 
     /// A call of a tool that there is not counts too, and is left to the gateway to refuse and record.
-    async fn call(&mut self, handle: String, name: String, input: Value) -> Going<Called> {
-        let (most, input_json) = (self.plan.guardrails.max_tool_calls, input.to_string());
+    async fn call(&mut self, handle: String, name: String, input: String) -> Going<Called> {
+        let most = self.plan.guardrails.max_tool_calls;
         if self.evidence.len() >= most as usize {
             let reason = format!("The agent was stopped at its limit of tool calls, which is {most}.");
             return Err(ending(Verdict::ToolLimit, reason));
         }
-        check_size(name.len() + input_json.len())?;
-        self.tell(Event::ToolCall(wire::ToolCall { handle, name: name.clone(), input_json })).await?;
+        check_size(name.len() + input.len())?;
+        self.tell(Event::ToolCall(wire::ToolCall { handle, name: name.clone(), input_json: input.clone() })).await?;
         let Ok(Some(wire::RunRequest { step: Some(Step::ToolResult(result)) })) = self.steps.message().await else {
             return Err(caller_left());
         };
@@ -184,7 +178,8 @@ impl Run {
     }
 
     async fn verify(&mut self, answer: &str) -> Going<Outcome> {
-        let review = self.ask(guardrails::verification(&self.plan.task, &self.evidence, answer)).await?;
+        let Plan { frame, history, task, .. } = &self.plan;
+        let review = self.ask(guardrails::verification(frame, history, task, &self.evidence, answer)).await?.content;
         let review = format!("{:.2000}", review.joined_texts().unwrap_or_default());
         let outcome = match guardrails::is_supported(&review) {
             true => ending(Verdict::Verified, ""),

@@ -47,7 +47,7 @@ pub(crate) async fn observe<Answer: Future<Output = Response>>(
         let mut response = answer(request).await;
         let (status, milliseconds) = (response.status().as_u16(), start.elapsed().as_millis() as u64);
         // Under overload, a line for each refusal would be more load.
-        match response.status().is_success() || response.status() == StatusCode::SERVICE_UNAVAILABLE {
+        match status < 400 || response.status() == StatusCode::SERVICE_UNAVAILABLE {
             true => tracing::debug!(method, route, status, milliseconds, "answered"),
             false => tracing::info!(method, route, status, milliseconds, "refused"),
         }

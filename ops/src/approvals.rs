@@ -49,6 +49,13 @@ impl Ops {
         in_time(async { Ok(update.execute(self.store.pool().await?).await?.rows_affected() == 1) }).await
     }
 
+    /// Removes one of the owner's questions. Says whether it was still there, and so whether nobody took its answer.
+    pub async fn withdraw(&self, owner: &str, ticket: &str) -> Result<bool> {
+        let delete = sqlx::query("DELETE FROM cortex_approvals WHERE hash = $1 AND project = $2 AND owner = $3");
+        let delete = delete.bind(digest(ticket)).bind(&self.store.project).bind(digest(owner));
+        in_time(async { Ok(delete.execute(self.store.pool().await?).await?.rows_affected() == 1) }).await
+    }
+
     /// Takes the answer away, if there is one. Of several who try at once, one gets it.
     pub async fn take_answer(&self, owner: &str, ticket: &str, call: &str) -> Result<Approval> {
         const SELECT: &str = "SELECT answer FROM cortex_approvals \

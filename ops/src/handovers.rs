@@ -1,4 +1,4 @@
-//! Messages that one gateway leaves for whichever gets a client's next request.
+//! Messages that one gateway leaves for another: a run's next word, or that its client has cancelled it.
 
 use std::time::Duration;
 
@@ -6,10 +6,10 @@ use crate::store::in_time;
 use crate::{Ops, Result, after, digest, now};
 
 impl Ops {
-    /// Leaves a message for whoever knows `key`.
+    /// Leaves a message for whoever knows `key`, unless there is one already.
     pub async fn hand_over(&self, key: &str, message: &str, lifetime: Duration) -> Result<()> {
-        let insert = sqlx::query("INSERT INTO cortex_handovers VALUES ($1, $2, $3)").bind(self.handover_hash(key));
-        let insert = insert.bind(message).bind(after(lifetime));
+        let insert = sqlx::query("INSERT INTO cortex_handovers VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+        let insert = insert.bind(self.handover_hash(key)).bind(message).bind(after(lifetime));
         in_time(async { Ok(insert.execute(self.store.pool().await?).await.map(drop)?) }).await
     }
 

@@ -1,4 +1,4 @@
-//! The guardrail ledger: an entry for each run of an agent, written when it begins and again when it ends.
+//! The guardrail ledger: an entry for each run of an agent, written when it begins, before each tool call and when it ends.
 
 use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
@@ -59,7 +59,7 @@ pub struct RunRecord {
 pub struct ToolUse {
     /// The tool's name for the model. Empty if it has no tool of the name that it wrote.
     pub name: String,
-    /// As JSON.
+    /// As the model wrote it.
     pub input: String,
     /// `ok`, or why not.
     pub outcome: String,
@@ -77,9 +77,10 @@ impl Ops {
         ids.first().copied().ok_or_else(|| Error::Unavailable("it gave an entry no id".to_owned()))
     }
 
-    /// Replaces the record of an entry.
-    pub async fn end_run(&self, id: i64, record: &RunRecord) -> Result<()> {
-        let update = sqlx::query("UPDATE cortex_ledger SET record = $1 WHERE id = $2");
+    /// Replaces the record of an entry, unless it has a verdict: an earlier write may arrive late.
+    pub async fn update_run(&self, id: i64, record: &RunRecord) -> Result<()> {
+        let update =
+            sqlx::query(r#"UPDATE cortex_ledger SET record = $1 WHERE id = $2 AND record LIKE '%"verdict":""%'"#);
         let update = update.bind(self.stored(record)).bind(id);
         in_time(async { Ok(update.execute(self.store.pool().await?).await.map(drop)?) }).await
     }

@@ -38,6 +38,19 @@ async fn a_run_waits_for_answers_that_reach_another_gateway(engine: Engine) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_run_whose_gateway_dies_leaves_its_calls_and_keeps_nobody_waiting() {
+    let office = Office::start(json!({})).await;
+    let (user, mut twin) = (office.user(&Value::Null), office.site.twin());
+    office.model.will([Call("settle", json!({ "cents": 5 }))]);
+    let asked = delegate(&orchestrator(&twin, &user.token), "Pay", None).await.result();
+    super::sandbox::kill_and_tidy(&mut twin.gateway);
+    assert!(delegate(&user, "Pay", Some((&asked, true))).await.tool_error().contains("No run is waiting"));
+    let ledger = office.ledger().await.html;
+    assert!([">unfinished<", "<code>settle</code>", "10 / 3"].iter().all(|fact| ledger.contains(fact)), "{ledger}");
+    assert_eq!(office.site.tool_calls().len(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_older_client_is_asked_down_the_stream_and_told_what_ran() {
     let office = Office::start(json!({})).await;
     let user = office.user(&Value::Null);

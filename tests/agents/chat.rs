@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Office, file_of, manifest, query_sites};
 use crate::mcp::{admin, rival};
-use crate::support::Move::{Call, Hang, Say};
+use crate::support::Move::{Call, Hang, Refuse, Say};
 use crate::support::{Page, eventually, node, succeed, token};
 
 fn kinds(page: &Page) -> Vec<String> {
@@ -58,10 +58,11 @@ async fn the_orchestrator_has_everything_and_a_pinned_chat_one_agent() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn only_the_session_that_was_asked_may_approve() {
+async fn only_the_session_that_was_asked_may_approve_and_it_is_told_what_a_delegate_did() {
     let office = Office::start(json!({})).await;
     let (browser, other) = (office.browser(&Value::Null).await, office.browser(&rival()).await);
-    office.model.will([Call("pay", json!({ "cents": 5 })), Say("Paid")]);
+    let delegation = Call("delegate_to_clerk", json!({ "task": "Pay" }));
+    office.model.will([delegation, Call("settle", json!({ "cents": 5 })), Say("Paid"), Refuse(400)]);
     let (mut turn, mut so_far) =
         (browser.posting("/console/chat", &[("task", "Pay")]).send().await.unwrap(), String::new());
     while !so_far.contains("Decline") {
@@ -75,7 +76,7 @@ async fn only_the_session_that_was_asked_may_approve() {
             status
         );
     }
-    assert!(turn.text().await.unwrap().contains("Paid") && office.site.tool_calls().len() == 1);
+    assert!(turn.text().await.unwrap().contains("It had called settle") && office.site.tool_calls().len() == 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]

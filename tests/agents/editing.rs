@@ -127,7 +127,7 @@ async fn a_store_of_version_2_opens_whole(engine: Engine) {
     let owner = Browser::signed_in(&site.host, &rival()).await;
     for (path, words) in [
         ("agents/old", "<h1>As edited"),
-        ("agents/old", ">u9</textarea>"),
+        ("agents/old/access", ">u9</textarea>"),
         ("agents/old/versions/1", "As filed"),
         ("ledger", "7 / 5"),
         ("ledger", "an old input"),

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Office, query_sites};
+use super::{Office, file_of, manifest, query_sites};
 use crate::mcp::{admin, on_each_store, rival};
-use crate::support::Engine;
 use crate::support::Move::{Call, Hang, Refuse, Say};
+use crate::support::{Engine, eventually};
 
 on_each_store!(the_ledger_shows_what_was_said_to_its_own_user_alone);
 
@@ -48,6 +48,20 @@ async fn an_agent_has_its_callers_access_and_its_manifests_tools() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_narrowed_query_cannot_hide_in_a_string() {
+    let office = Office::start(json!({})).await;
+    let (user, mut narrowed) = (office.user(&Value::Null), manifest("aide", json!({})));
+    let query = json!({ "properties": { "limit": { "maximum": 1 } } });
+    narrowed["tools"][0]["input_schema"] = json!({ "type": "object", "properties": { "query": query } });
+    office.write(&file_of("aide"), narrowed);
+    eventually("it is there", async || user.roster().await.len() == 2).await;
+    let queries = [json!({ "limit": 2 }), json!(r#"{"limit": 2}"#), json!({ "limit": 1 })];
+    office.model.will(queries.map(|query| Call("sites", json!({ "query": query }))).into_iter().chain([Say("Done")]));
+    user.call("delegate_to_aide", r#"{"task": "List"}"#).await.answer();
+    assert_eq!([1, 2, 3].map(|request| office.model.last_message(request).starts_with("Error")), [true, true, false]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn grounding_needs_a_call_that_succeeded() {
     let office = Office::start(json!({ "grounding": "tools" })).await;
     let user = office.user(&Value::Null);
@@ -71,6 +85,14 @@ async fn only_an_answer_that_the_verifier_supports_is_given() {
     let shown: Value = serde_json::from_str(&office.model.last_message(2)).unwrap();
     assert!(shown["answer"] == "The depot" && shown["tool_calls"][0]["result"].as_str().unwrap().contains("Depot"));
     assert!(office.model.heard()[2].body.get("tools").is_none());
+
+    office.model.will([query_sites(), Say("The same"), Say("SUPPORTED")]);
+    let turn = [("agent", "clerk"), ("task", "And now?"), ("history", r#"[["Which sites?", "The depot"]]"#)];
+    office.browser(&Value::Null).await.post("/console/chat", &turn).await.assert_says(200, "The same");
+    let shown = office.model.last_message(2);
+    assert!(
+        ["Which sites?", "You keep the books.", "It queries this dataset"].iter().all(|known| shown.contains(known))
+    );
 
     for (review, verdict) in
         [(Say("UNSUPPORTED"), "unsupported"), (Say("Perhaps"), "unsupported"), (Refuse(400), "failed")]

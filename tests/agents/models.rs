@@ -93,11 +93,15 @@ async fn a_rate_limit_is_waited_out_and_a_refusal_is_not() {
     office.model.will([Call("peek", json!({})), Refuse(429), Refuse(529), Say("Done")]);
     assert_eq!((user.delegate().await.answer(), office.site.tool_calls().len()), ("Done".to_owned(), 1));
 
-    let cut_off = json!({ "choices": [{ "message": { "content": "The total is 1" }, "finish_reason": "length" }] });
+    let stopped =
+        |reason| Send(json!({ "choices": [{ "message": { "content": "The total is 1" }, "finish_reason": reason }] }));
     for (reply, attempts, words) in [
         (Refuse(429), 4, "busy or down"),
         (Refuse(401), 1, "refused the call"),
-        (Send(cut_off), 1, "cut off"),
+        (Send(json!({ "error": { "code": "no_credit" } })), 1, "refused the call"),
+        (stopped("length"), 1, "cut off"),
+        (stopped("content_filter"), 1, "stopped its reply short"),
+        (stopped("guardrail_intervened"), 1, "stopped its reply short"),
         (Send(json!({ "choices": [] })), 1, "no answer"),
         (Say(" "), 1, "no answer"),
     ] {
@@ -110,6 +114,31 @@ async fn a_rate_limit_is_waited_out_and_a_refusal_is_not() {
         log.contains("401 Unauthorized some_fault") && !log.contains("a secret") && !log.contains("model-key"),
         "{log}"
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_input_is_taken_as_the_model_wrote_it() {
+    let office = Office::start(json!({})).await;
+    let user = office.user(&Value::Null);
+    for (id, tool, arguments, words) in [
+        (json!("c1"), "sites", json!(r#"{"query": {"limit": 1, "limit": 2}}"#), "The key 'limit' is repeated."),
+        (json!("c1"), "sites", json!(r#"{"query": {"limit": 1}"#), "not valid JSON"),
+        (json!("c1"), "peek", json!(""), "done"),
+        (Value::Null, "peek", Value::Null, "done"),
+        (json!("c1"), "peek", json!(r#"{"cents": 123456789012345678901234}"#), "done"),
+    ] {
+        let call = json!({ "id": id, "type": "function", "function": { "name": tool, "arguments": arguments } });
+        let usage = json!({ "prompt_tokens": 1, "completion_tokens": 1 });
+        office
+            .model
+            .will([Send(json!({ "choices": [{ "message": { "tool_calls": [call] } }], "usage": usage })), Say("Done")]);
+        assert_eq!(user.delegate().await.answer(), "Done");
+        assert!(office.model.last_message(1).contains(words), "{}", office.model.last_message(1));
+        let messages = office.model.heard().remove(1).body["messages"].take();
+        assert_eq!(messages[2]["tool_calls"][0]["id"], messages[3]["tool_call_id"]);
+    }
+    assert!(office.site.tool_calls()[2].contains(":123456789012345678901234}"));
+    assert_eq!(office.ledger().await.html.matches("11 / 4").count(), 5);
 }
 
 #[tokio::test(flavor = "multi_thread")]

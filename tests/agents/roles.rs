@@ -68,9 +68,7 @@ async fn it_serves_its_key_alone_and_its_loss_ends_a_run() {
     let (mut service, host) = office.split("agents-key", &[]);
     let lose = async {
         eventually("the model is called", async || office.model.heard().len() == 1).await;
-        let folder = super::sandbox::children_of(&service)[0].join("cwd").read_link().unwrap();
-        service.kill();
-        std::fs::remove_dir(folder).unwrap();
+        super::sandbox::kill_and_tidy(&mut service);
     };
     let user = orchestrator(&host, &token);
     tokio::join!(user.delegate(), lose).0.assert_ended("failed", "was lost during the run");

@@ -14,13 +14,20 @@ use serde_json::{Value, json};
 use super::{Office, orchestrator};
 use crate::mcp::rival;
 use crate::support::Move::{Hang, Say};
-use crate::support::{Engine, Host, Server, eventually, example, run, succeed};
+use crate::support::{Engine, Host, Mcp, Page, Server, eventually, example, run, succeed};
 
 /// Their folders in `/proc`.
-pub(super) fn children_of(server: &Server) -> Vec<PathBuf> {
+fn children_of(server: &Server) -> Vec<PathBuf> {
     let parent = format!("PPid:\t{}\n", server.id());
     let all = std::fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path());
     all.filter(|process| status(process).contains(&parent)).collect()
+}
+
+/// A server that is killed cannot remove its run's folder.
+pub(super) fn kill_and_tidy(server: &mut Server) {
+    let folder = children_of(server)[0].join("cwd").read_link().unwrap();
+    server.kill();
+    std::fs::remove_dir(folder).unwrap();
 }
 
 fn status(process: &Path) -> String {
@@ -61,6 +68,34 @@ async fn a_child_has_nothing_and_a_cancelled_run_leaves_nothing() {
     };
     let (child, folder) = tokio::select! { reply = user.delegate() => panic!("{reply:?}"), found = inspect => found };
     eventually("both have gone", async || !child.exists() && !folder.exists()).await;
+    eventually("the ledger says so", async || office.ledger().await.html.contains(">cancelled<")).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_older_clients_cancellation_counts_on_any_gateway_for_its_own_request_alone() {
+    let office = Office::start(json!({})).await;
+    let (user, other, twin) = (office.user(&Value::Null), office.user(&rival()), office.site.twin());
+    let hello =
+        json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } });
+    let session = Page::of(user.request("initialize", hello)).await.header("mcp-session-id").to_owned();
+    office.model.will([Hang]);
+    let params = json!({ "name": "delegate_to_clerk", "arguments": { "task": "Wait" } });
+    let call = user.post(json!({ "jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": params }));
+    let cancel = async |who: &Mcp<'_>, session: &str, id: u8| {
+        let message = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } });
+        assert_eq!(Page::of(who.post(message).header("Mcp-Session-Id", session)).await.status, 202);
+    };
+    let meanwhile = async {
+        let (child, _) = office.waiting_child().await;
+        for (who, session, id) in [(&other, &*session, 7), (&user, "another", 7), (&user, &session, 8)] {
+            cancel(who, session, id).await;
+        }
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        assert!(child.exists());
+        cancel(&orchestrator(&twin, &user.token), &session, 7).await;
+        eventually("it has gone", async || !child.exists()).await;
+    };
+    assert_eq!(tokio::join!(Page::of(call.header("Mcp-Session-Id", &session)), meanwhile).0.html, "");
     eventually("the ledger says so", async || office.ledger().await.html.contains(">cancelled<")).await;
 }
 
@@ -157,7 +192,7 @@ async fn the_parent_enforces_the_guardrails_on_a_child_that_ignores_them() {
     let for_ever = |handle: &str, method: &str, params: Value| {
         format!("while say '{}'; do :; done", json!({ "handle": handle, "method": method, "params": params }))
     };
-    let call = json!({ "name": "any", "arguments": {} });
+    let call = json!({ "name": "any", "arguments": "{}" });
     assert_eq!(run_with_child(&for_ever("own", "tools/call", call.clone())).await, (2, Verdict::ToolLimit));
     assert_eq!(run_with_child(&for_ever("other", "tools/call", call)).await, (0, Verdict::Failed));
     assert_eq!(run_with_child(&for_ever("own", "run/answer", json!({ "text": "x" }))).await, (0, Verdict::Ungrounded));

@@ -14,6 +14,8 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// Rate limits and passing faults. The last is Anthropic's for overload.
 const WORTH_RETRYING: [u16; 6] = [429, 500, 502, 503, 504, 529];
 
+const REFUSED: &str = "The model's provider refused the call.";
+
 pub(super) struct Failure {
     /// For the log.
     pub(super) cause: String,
@@ -29,10 +31,10 @@ impl Failure {
             Error::WebModelCall { webc_error, .. } => match webc_error {
                 webc::Error::ResponseFailedStatus { status, body, headers } => {
                     let may_pass = WORTH_RETRYING.contains(&status.as_u16());
-                    let sentence =
-                        if may_pass { "The model is busy or down." } else { "The model's provider refused the call." };
+                    let sentence = if may_pass { "The model is busy or down." } else { REFUSED };
                     let seconds = headers.get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-                    let failure = Self::new(format!("{status} {}", code_in(body)).trim(), sentence, may_pass);
+                    let code = code_in(&serde_json::from_str(body).unwrap_or_default());
+                    let failure = Self::new(format!("{status} {code}").trim(), sentence, may_pass);
                     Self { asked_pause: seconds.map(Duration::from_secs), ..failure }
                 }
                 webc::Error::Reqwest(error) if error.is_timeout() && !error.is_connect() => {
@@ -44,11 +46,15 @@ impl Failure {
                 }
                 _ => Self::new("the reply is not JSON; see model.base_url", UNREADABLE, false),
             },
-            // Most often the model has written a tool's input badly, and it may do better.
             Error::ChatResponseGeneration { .. } => Self::new("the reply is malformed", UNREADABLE, true),
             Error::AdapterNotSupported { feature, .. } => Self::new(feature, "The model cannot be called.", false),
             _ => Self::new("the request could not be made", "The model cannot be called.", false),
         }
+    }
+
+    /// Some gateways report a failure with status 200.
+    pub(super) fn reported_in(body: &Value) -> Self {
+        Self::new(format!("the reply is an error {}", code_in(body)).trim(), REFUSED, false)
     }
 
     pub(super) fn panic() -> Self {
@@ -68,8 +74,8 @@ impl Failure {
 }
 
 /// A word such as `context_length_exceeded`.
-fn code_in(body: &str) -> String {
-    let error = serde_json::from_str::<Value>(body).unwrap_or_default().get("error").cloned().unwrap_or_default();
+fn code_in(body: &Value) -> String {
+    let error = &body["error"];
     let is_a_word =
         |code: &&str| code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
     ["code", "type"].iter().find_map(|key| error[key].as_str().filter(is_a_word)).unwrap_or_default().to_owned()

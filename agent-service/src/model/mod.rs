@@ -1,13 +1,13 @@
 //! The environment's models, through genai. Only the parent has their key.
 
 mod failure;
+mod response;
 mod settings;
 
 use std::sync::Arc;
 
-use cortex_host_proto::agent::v1 as wire;
 use genai::adapter::AdapterKind;
-use genai::chat::{ChatRequest, ChatResponse, MessageContent, StopReason};
+use genai::chat::{ChatRequest, ChatResponse};
 use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
 use indexmap::IndexMap;
@@ -16,6 +16,7 @@ use tracing::Instrument;
 use tracing::field::Empty;
 
 use self::failure::Failure;
+pub(crate) use self::response::Response;
 
 pub(crate) struct Models {
     client: genai::Client,
@@ -31,12 +32,6 @@ pub(crate) struct Models {
 pub(crate) struct Model {
     models: Arc<Models>,
     id: String,
-}
-
-pub(crate) struct Response {
-    pub(crate) content: MessageContent,
-    pub(crate) usage: wire::Usage,
-    pub(crate) is_cut_off: bool,
 }
 
 impl Models {
@@ -75,28 +70,21 @@ impl Model {
         let response = self.ask_patiently(request).instrument(span.clone()).await.inspect_err(|_| {
             span.record("otel.status_code", "error");
         })?;
-        let count = |tokens: Option<i32>| tokens.unwrap_or(0).max(0).cast_unsigned();
-        let (input_tokens, output_tokens) =
-            (count(response.usage.prompt_tokens), count(response.usage.completion_tokens));
-        span.record("gen_ai.usage.input_tokens", i64::from(input_tokens));
-        span.record("gen_ai.usage.output_tokens", i64::from(output_tokens));
-        Ok(Response {
-            content: response.content,
-            usage: wire::Usage { input_tokens, output_tokens },
-            is_cut_off: matches!(response.stop_reason, Some(StopReason::MaxTokens(_))),
-        })
+        span.record("gen_ai.usage.input_tokens", i64::from(response.usage.input_tokens));
+        span.record("gen_ai.usage.output_tokens", i64::from(response.usage.output_tokens));
+        Ok(response)
     }
 
-    async fn ask_patiently(&self, request: ChatRequest) -> Result<ChatResponse, String> {
+    async fn ask_patiently(&self, request: ChatRequest) -> Result<Response, String> {
         let mut attempts = 0;
         loop {
             // genai blocks its task while it gets AWS credentials, which must not hold up the run's timeout.
             let mut task = JoinSet::new();
             task.spawn(self.clone().ask_once(request.clone()));
-            let failure = match task.join_next().await {
-                Some(Ok(Ok(response))) => return Ok(response),
-                Some(Ok(Err(error))) => Failure::of(&error),
-                _ => Failure::panic(),
+            let outcome = task.join_next().await.and_then(Result::ok).ok_or_else(Failure::panic);
+            let failure = match outcome.and_then(Response::read) {
+                Ok(response) => return Ok(response),
+                Err(failure) => failure,
             };
             attempts += 1;
             let pause = failure.pause_after(attempts);

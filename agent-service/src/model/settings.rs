@@ -60,8 +60,9 @@ impl Models {
         let adapter = adapter.and_then(|provider| provider.adapter(api_key.is_some()));
         let adapter = adapter.map_err(|cause| report("provider", cause)).ok()?;
 
-        let mut options =
-            ChatOptions::default().with_max_tokens(max_tokens.map_or(DEFAULT_MAX_TOKENS, NonZeroU32::get));
+        let mut options = ChatOptions::default()
+            .with_capture_raw_body(true)
+            .with_max_tokens(max_tokens.map_or(DEFAULT_MAX_TOKENS, NonZeroU32::get));
         if adapter == AdapterKind::OpenAI {
             // With no effort set, genai takes an id's ending, such as -medium, for one. It sends a budget nowhere.
             options = options.with_reasoning_effort(ReasoningEffort::Budget(0));

@@ -19,7 +19,7 @@ const MAX_TOOL_CALLS: u32 = 100;
 const DEFAULT_MAX_TOOL_CALLS: u32 = 16;
 
 #[derive(Clone, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object")]
 pub(crate) struct Manifest {
     pub(crate) name: String,
     pub(crate) display_name: String,
@@ -39,7 +39,7 @@ pub(crate) struct Manifest {
 }
 
 #[derive(Clone, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object")]
 pub(crate) struct ManifestTool {
     pub(crate) name: String,
     pub(crate) description: String,
@@ -50,7 +50,7 @@ pub(crate) struct ManifestTool {
 }
 
 #[derive(Clone, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "an object")]
 pub(crate) struct Guardrails {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) scope: String,
@@ -60,7 +60,7 @@ pub(crate) struct Guardrails {
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "lowercase", try_from = "Value")]
 pub(crate) enum Grounding {
     None,
     Tools,
@@ -76,6 +76,18 @@ impl Default for Guardrails {
     fn default() -> Self {
         let max_tool_calls = DEFAULT_MAX_TOOL_CALLS;
         Self { scope: String::new(), grounding: Grounding::None, verify: false, max_tool_calls }
+    }
+}
+
+impl TryFrom<Value> for Grounding {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value.as_str() {
+            Some("none") => Ok(Self::None),
+            Some("tools") => Ok(Self::Tools),
+            _ => Err(r#"it must be "tools" or "none""#),
+        }
     }
 }
 
@@ -152,6 +164,12 @@ impl ManifestTool {
         let Some(schema) = &self.input_schema else { return Ok(None) };
         if schema["type"] != "object" {
             return Err(r#"its type must be "object""#.to_owned());
+        }
+        let names = schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+        let is_of_a_query =
+            names.clone().all(|name| matches!(name, "query" | "timeZone")) && names.clone().any(|name| name == "query");
+        if matches!(self.endpoint(), Some(Endpoint::Dataset(_))) && !is_of_a_query {
+            return Err("a dataset takes the properties query and, if wanted, timeZone".to_owned());
         }
         jsonschema::validator_for(schema).map(Some).map_err(|error| error.to_string())
     }

@@ -48,7 +48,7 @@ fn row(LedgerEntry { at, subject, agent, record, .. }: &LedgerEntry, is_own: boo
             @for call in &record.calls {
                 h3 {
                     @if call.name.is_empty() { "A tool that it does not have" } @else { code { (call.name) } } " "
-                    span.badge.(if call.outcome == "ok" { "good" } else { "error" }) { (call.outcome.replace('_', " ")) }
+                    span.badge.(match call.outcome.as_str() { "ok" => "good", "unfinished" => "warning", _ => "error" }) { (call.outcome.replace('_', " ")) }
                 }
                 @if is_own && !call.input.is_empty() { (page::snippet(&call.input)) }
             }

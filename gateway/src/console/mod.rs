@@ -55,7 +55,7 @@ pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
         .route("/console/tools", get(tools::all))
         .route("/console/agents", get(agents::all))
         .route("/console/agents/{name}", get(agents::open).post(agents::save))
-        .route("/console/agents/{name}/access", post(agents::set_access))
+        .route("/console/agents/{name}/access", get(agents::open_access).post(agents::set_access))
         .route("/console/agents/{name}/versions/{version}", get(agents::version).post(agents::restore))
         .route("/console/chat", get(chat::open).post(chat::say))
         .route("/console/chat/approval", post(chat::answer))

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::bearer::Bearer;
+use super::cancellation::Cancellation;
 use super::elicitation;
 use super::handler::Call;
 use super::reply::{self, Reply};
@@ -29,6 +30,9 @@ const PLAIN_FOR: Duration = Duration::from_secs(15);
 /// Beside the run's own time, for the gateway that has it to leave word.
 const HANDOVER_GRACE: Duration = Duration::from_secs(15);
 
+/// A run looks for its answer five times a second, so one that has not taken it by then has lost its gateway.
+const TAKEN_WITHIN: Duration = Duration::from_secs(5);
+
 /// What a run has for the client.
 #[derive(Deserialize, Serialize)]
 enum Word {
@@ -38,9 +42,16 @@ enum Word {
     Fails(String, String),
 }
 
-pub(super) async fn call(agents: Arc<Agents>, bearer: Bearer, call: Call, arguments: &str, reply: Reply) -> Response {
+pub(super) async fn call(
+    agents: Arc<Agents>,
+    bearer: Bearer,
+    call: Call,
+    arguments: &str,
+    reply: Reply,
+    cancellation: Cancellation,
+) -> Response {
     let mut words = match words_of(agents, bearer, &call, arguments).await {
-        Ok(words) => words,
+        Ok(words) => words.take_until(cancellation.arrives()).boxed(),
         Err(refusal) => return reply.refuse(refusal),
     };
     let first = match timeout(PLAIN_FOR, words.next()).await.ok().flatten() {
@@ -66,7 +77,7 @@ async fn words_of(
     if let Some((ticket, is_yes)) = elicitation::answer_in(call).filter(|_| call.is_self_contained) {
         let is_awaited = ops.answer(&owner, ticket, is_yes).await?;
         let patience = if is_awaited { agents.timeout + HANDOVER_GRACE } else { Duration::ZERO };
-        return Ok(stream::once(take_over(ops, handover_key(&owner, ticket), patience)).boxed());
+        return Ok(stream::once(take_over(ops, owner, ticket.to_owned(), patience)).boxed());
     }
     let approver = call.can_ask.then(|| owner.clone());
     let mut running = agents.run(Errand { caller, agent, task, history: Vec::new(), approver });
@@ -110,17 +121,23 @@ async fn hand_over(mut running: Running, ops: Ops, owner: String, mut ticket: St
     }
 }
 
-async fn take_over(ops: Ops, key: String, patience: Duration) -> Word {
+async fn take_over(ops: Ops, owner: String, ticket: String, patience: Duration) -> Word {
     const GONE: &str = "No run is waiting for this answer. The ledger in the console shows what the last one did.";
-    let deadline = Instant::now() + patience;
-    loop {
-        match ops.take_over(&key).await {
-            Ok(Some(word)) => return serde_json::from_str(&word).unwrap_or_else(|_| Refusal::internal().into()),
-            Ok(None) if Instant::now() < deadline => sleep(POLL_INTERVAL).await,
-            Ok(None) => return Refusal::invalid(GONE).with_status(StatusCode::GONE).into(),
-            Err(error) => return Refusal::from(error).into(),
+    let (key, start, mut is_taken) = (handover_key(&owner, &ticket), Instant::now(), false);
+    let wait = async {
+        loop {
+            if let Some(word) = ops.take_over(&key).await? {
+                return serde_json::from_str(&word).map_err(|_| Refusal::internal());
+            }
+            let is_due = !is_taken && start.elapsed() > TAKEN_WITHIN;
+            if start.elapsed() >= patience || is_due && ops.withdraw(&owner, &ticket).await? {
+                return Err(Refusal::invalid(GONE).with_status(StatusCode::GONE));
+            }
+            is_taken |= is_due;
+            sleep(POLL_INTERVAL).await;
         }
-    }
+    };
+    wait.await.unwrap_or_else(Word::from)
 }
 
 fn handover_key(owner: &str, ticket: &str) -> String {

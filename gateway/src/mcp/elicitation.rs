@@ -15,7 +15,7 @@ use crate::refusal::Refusal;
 
 const REQUEST_KEY: &str = "approval";
 
-/// An older client declares its capabilities only once. Its session id remembers this one, and is nothing more.
+/// An older client declares its capabilities only once. Its session id remembers this one.
 const CAN_ASK: &str = "can-ask-";
 
 pub(super) fn as_input_requests(asked: &Asked) -> Value {
@@ -57,8 +57,8 @@ pub(super) async fn take_response(
     }
 }
 
-pub(super) fn session_that_can_ask() -> Option<HeaderValue> {
-    format!("{CAN_ASK}{}", random::<16>()).try_into().ok()
+pub(super) fn new_session(can_ask: bool) -> Option<HeaderValue> {
+    format!("{}{}", if can_ask { CAN_ASK } else { "" }, random::<16>()).try_into().ok()
 }
 
 pub(super) fn session_can_ask(headers: &HeaderMap) -> bool {

@@ -34,8 +34,10 @@ pub(super) enum Handler {
 /// What rmcp has found to be sound, and leaves to the gateway.
 pub(super) enum Accepted {
     Call(Call),
-    /// The `initialize` of a client that can put a question to its user.
-    ClientThatCanAsk,
+    /// The `initialize` of a client that needs a session's id: to be asked questions, or to cancel a run.
+    Session {
+        can_ask: bool,
+    },
 }
 
 pub(super) struct Call {
@@ -79,8 +81,9 @@ impl ServerHandler for Handler {
         request: InitializeRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<InitializeResult, ErrorData> {
-        if can_ask(&request.capabilities) {
-            Slot::fill(&context, Accepted::ClientThatCanAsk);
+        let can_ask = can_ask(&request.capabilities);
+        if can_ask || matches!(self, Self::Orchestrator(_)) {
+            Slot::fill(&context, Accepted::Session { can_ask });
         }
         self.negotiate_initialize(&request)
     }

@@ -26,6 +26,8 @@ struct Parts<'m> {
 struct Parameters<'m> {
     #[serde(borrow)]
     arguments: Option<&'m RawValue>,
+    #[serde(rename = "requestId")]
+    request_id: Option<&'m RawValue>,
 }
 
 impl<'m> Message<'m> {
@@ -54,6 +56,12 @@ impl<'m> Message<'m> {
         let Parts { id, method: None, result, error, .. } = self.parts else { return None };
         result.or(error)?;
         Some((serde_json::from_str(id?.get()).ok()?, result.filter(|_| error.is_none())))
+    }
+
+    /// The id of the request that it cancels.
+    pub(super) fn as_cancellation(&self) -> Option<&'m RawValue> {
+        let method = serde_json::from_str::<String>(self.parts.method?.get()).ok()?;
+        self.parts.params.as_ref()?.request_id.filter(|_| method == "notifications/cancelled")
     }
 
     pub(super) fn arguments(&self) -> &'m str {

@@ -4,6 +4,7 @@
 //! long numbers, and rows would have to be parsed for it. So the arguments go round it, and so does the result.
 
 mod bearer;
+mod cancellation;
 mod delegation;
 mod elicitation;
 mod handler;
@@ -24,6 +25,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
+use self::cancellation::Cancellation;
 use self::handler::{Accepted, Handler, Slot};
 use self::message::Message;
 use self::reply::Reply;
@@ -87,10 +89,15 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
     }
 
     let session_can_ask = elicitation::session_can_ask(&parts.headers);
-    let slot = Slot::default();
+    let (slot, mut cancellation) = (Slot::default(), None);
     parts.extensions.insert(slot.clone());
     if let Handler::Orchestrator(_) = endpoint.handler {
         parts.extensions.insert(bearer.caller.clone());
+        let of = |id| Cancellation::of(id, &bearer, &parts.headers, &portal.calls.ops);
+        if let Some(cancelled) = message.as_cancellation().map(of) {
+            cancelled.send().await?;
+        }
+        cancellation = message.id().map(of);
     }
     let request = Request::from_parts(parts, Body::from(message.without_arguments()));
     let mut response = Box::pin(endpoint.rmcp.handle(request)).await.into_response();
@@ -98,10 +105,10 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
         (Some(Accepted::Call(mut call)), Some(id)) => {
             call.can_ask |= session_can_ask && !call.is_self_contained;
             let reply = Reply::new(id, call.is_self_contained, portal.calls.unsent.clone());
-            if let Handler::Orchestrator(agents) = &endpoint.handler {
-                return Ok(
-                    Box::pin(delegation::call(Arc::clone(agents), bearer, call, message.arguments(), reply)).await
-                );
+            if let (Handler::Orchestrator(agents), Some(cancellation)) = (&endpoint.handler, cancellation) {
+                let answer =
+                    delegation::call(Arc::clone(agents), bearer, call, message.arguments(), reply, cancellation);
+                return Ok(Box::pin(answer).await);
             }
             Ok(match datasets::call(&portal.calls, &bearer.caller, &call.name, message.arguments()).await {
                 Some(outcome) => reply.respond(reply.result(outcome)),
@@ -109,8 +116,8 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
             })
         }
         (accepted, _) => {
-            if let Some(Accepted::ClientThatCanAsk) = accepted {
-                response.headers_mut().extend(elicitation::session_that_can_ask().map(|id| (SESSION_HEADER, id)));
+            if let Some(Accepted::Session { can_ask }) = accepted {
+                response.headers_mut().extend(elicitation::new_session(can_ask).map(|id| (SESSION_HEADER, id)));
             }
             response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
             Ok(response)

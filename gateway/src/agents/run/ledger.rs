@@ -11,6 +11,7 @@ use crate::calls::Caller;
 use crate::refusal::Refusal;
 
 const CANCELLED: &str = "cancelled";
+const UNFINISHED: &str = "unfinished";
 
 pub(super) struct Ledger {
     ops: Ops,
@@ -33,12 +34,15 @@ impl Ledger {
         self.record.output_tokens += u64::from(usage.output_tokens);
     }
 
-    pub(super) fn begin_call(&mut self, name: &str, input: &str) {
+    /// It is written before the call is made, so that the entry has it even if the gateway stops.
+    pub(super) async fn begin_call(&mut self, name: &str, input: &str) -> Result<(), Refusal> {
         self.record.calls.push(ToolUse {
             name: name.to_owned(),
             input: input.to_owned(),
-            outcome: CANCELLED.to_owned(),
+            outcome: UNFINISHED.to_owned(),
         });
+        self.record.milliseconds = self.start.elapsed().as_millis() as u64;
+        Ok(self.ops.update_run(self.id.ok_or_else(Refusal::internal)?, &self.record).await?)
     }
 
     pub(super) fn end_call(&mut self, outcome: &str) {
@@ -60,7 +64,7 @@ impl Ledger {
         let (id, ops, milliseconds) = (self.id.take()?, self.ops.clone(), self.start.elapsed().as_millis() as u64);
         let record = RunRecord { verdict: verdict.to_owned(), milliseconds, ..std::mem::take(&mut self.record) };
         Some(async move {
-            if let Err(error) = ops.end_run(id, &record).await {
+            if let Err(error) = ops.update_run(id, &record).await {
                 tracing::error!(%error, entry = id, record.verdict, "the end of a run is missing from the ledger");
             }
         })

@@ -4,7 +4,8 @@ mod ledger;
 mod places;
 mod tools;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use cortex_host_ops::random;
@@ -71,6 +72,8 @@ struct Context {
     caller: Caller,
     approver: Option<String>,
     events: mpsc::Sender<Event>,
+    /// The tool of each call that was made and does more than read.
+    changers: Mutex<Vec<String>>,
 }
 
 /// All that a run's handle stands for. The process that holds the handle has none of it.
@@ -81,15 +84,13 @@ struct Run<'r> {
     /// The context's, with the agent named as the means.
     caller: Caller,
     ledger: Ledger,
-    /// The tools that were run and do more than read.
-    changers: Vec<String>,
 }
 
 impl Agents {
     pub(crate) fn run(self: &Arc<Self>, errand: Errand) -> Running {
         let Errand { caller, agent, task, history, approver } = errand;
         let ((events, received), mut tasks) = (mpsc::channel(16), JoinSet::new());
-        let context = Context { agents: Arc::clone(self), caller, approver, events };
+        let context = Context { agents: Arc::clone(self), caller, approver, events, changers: Mutex::default() };
         tasks.spawn(in_current_trace(async move {
             let outcome = async {
                 let _place = context.agents.places.take(&context.caller.subject)?;
@@ -108,6 +109,10 @@ impl Running {
 }
 
 impl Context {
+    fn changers(&self) -> MutexGuard<'_, Vec<String>> {
+        self.changers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     async fn tell(&self, event: Event) {
         // With no listener, this task is about to be dropped.
         let _ = self.events.send(event).await;
@@ -148,7 +153,7 @@ impl Context {
             let client =
                 format!("agent {name}{}{}", if caller.client.is_empty() { "" } else { " for " }, caller.client);
             let caller = Caller { client, ..caller.clone() };
-            Run { context: self, handle, kit, caller, ledger, changers: Vec::new() }.finish(line).await
+            Run { context: self, handle, kit, caller, ledger }.finish(line).await
         };
         let noted = conduct.inspect(|outcome| {
             _ = tracing::Span::current().record("otel.status_code", outcome.is_err().then_some("error"))
@@ -159,6 +164,7 @@ impl Context {
 
 impl Run<'_> {
     async fn finish(mut self, line: Line) -> Result<String, Refusal> {
+        let earlier_changers = self.context.changers().len();
         let followed = tokio::time::timeout(self.context.agents.timeout + GRACE, self.follow(line)).await;
         let outcome =
             followed.unwrap_or_else(|_| Err("it did not end the run in time".to_owned())).unwrap_or_else(|cause| {
@@ -173,7 +179,8 @@ impl Run<'_> {
             return Ok(outcome.answer);
         }
         let refusal = Refusal { status: StatusCode::UNPROCESSABLE_ENTITY, kind: verdict, detail: outcome.reason };
-        Err(match self.changers.join(", ") {
+        let changers: BTreeSet<_> = self.context.changers().iter().skip(earlier_changers).cloned().collect();
+        Err(match Vec::from_iter(changers).join(", ") {
             none if none.is_empty() => refusal,
             tools => refusal.adding(&format!("It had called {tools}, which may have taken effect.")),
         })

@@ -22,7 +22,10 @@ impl Places {
     pub(super) fn take<'p>(&'p self, subject: &'p str) -> Result<Place<'p>, Refusal> {
         let mut taken = self.taken();
         if taken.iter().filter(|other| *other == subject).count() >= self.most_each {
-            let why = format!("You have as many runs in progress as one user may, which is {}.", self.most_each);
+            let why = format!(
+                "You have as many runs in progress as one user may, which is {}. One that waits for your approval counts.",
+                self.most_each
+            );
             return Err(Refusal::invalid(why).with_status(StatusCode::TOO_MANY_REQUESTS));
         }
         taken.push(subject.to_owned());

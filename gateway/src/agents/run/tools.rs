@@ -9,6 +9,7 @@ use crate::agents::delegated_task;
 use crate::agents::kit::Target;
 use crate::approval::Question;
 use crate::for_models::{datasets, tools};
+use crate::json::Json;
 use crate::refusal::Refusal;
 use crate::server;
 use crate::tools::check_input;
@@ -29,9 +30,14 @@ impl Run<'_> {
             cortex.dataset = Empty,
             cortex.row_count = Empty,
         );
-        self.ledger.begin_call(known, &input_json);
+        let recorded = self.ledger.begin_call(known, &input_json).await;
         self.context.tell(Event::CallBegan { name: format!("{name:.100}"), input: input_json.clone() }).await;
-        let outcome = self.make(&name, &input_json).instrument(span.clone()).await;
+        let outcome = async {
+            recorded?;
+            self.make(&name, &input_json).await
+        }
+        .instrument(span.clone())
+        .await;
         let fault = outcome.as_ref().err().map(|refusal| refusal.kind);
         span.record("error.type", fault);
         self.ledger.end_call(fault.unwrap_or("ok"));
@@ -41,11 +47,15 @@ impl Run<'_> {
         wire::ToolResult { text, is_error: fault.is_some() }
     }
 
-    async fn make(&mut self, name: &str, input: &str) -> Result<String, Refusal> {
+    async fn make(&self, name: &str, input: &str) -> Result<String, Refusal> {
         let (context, caller, means) = (self.context, &self.caller, self.kit.find(name)?);
         let (calls, parsed) = (&context.agents.calls, server::parse(input.as_bytes())?);
         if let Some((schema, validator)) = &means.narrowing {
             check_input(input, &parsed, schema, validator)?;
+            // The schema would see nothing of a query that is written as a string.
+            if matches!((&means.target, parsed.get("query")), (Target::Dataset(_), Some(Json::Text(_)))) {
+                return Err(Refusal::invalid("Send the query as an object, not as a string."));
+            }
         }
         let tool = match &means.target {
             Target::Dataset(dataset) => return datasets::query_one(calls, caller, dataset, input).await,
@@ -68,8 +78,8 @@ impl Run<'_> {
             context.tell(Event::Asks(asked)).await;
             question.wait(&ticket).await?;
         }
-        if !call.read_only && !self.changers.iter().any(|known| known == name) {
-            self.changers.push(name.to_owned());
+        if !call.read_only {
+            context.changers().push(name.to_owned());
         }
         let agent = Some(self.kit.agent.as_str()).filter(|agent| !agent.is_empty()).unwrap_or(super::ORCHESTRATOR);
         tools::run(calls, caller, agent, &call).await

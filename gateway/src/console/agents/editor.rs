@@ -1,4 +1,4 @@
-//! One agent's page. A form that is refused comes back with what was written in it.
+//! One agent's pages. Each has one form, so that saving it loses no other. A form that is refused comes back with what was written in it.
 
 use axum::response::IntoResponse;
 use cortex_host_ops::Version;
@@ -18,6 +18,18 @@ pub(super) struct Editor<'e> {
     pub(super) manifest: Form,
     pub(super) base: i64,
     pub(super) is_just_saved: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tab {
+    Manifest,
+    Access,
+}
+
+impl Tab {
+    pub(super) fn path(self, name: &str) -> String {
+        path(name) + if self == Self::Access { "/access" } else { "" }
+    }
 }
 
 impl<'e> Editor<'e> {
@@ -42,18 +54,24 @@ impl<'e> Editor<'e> {
         Ok(endpoints)
     }
 
-    pub(super) async fn show(&self, refusal: Option<Refusal>) -> Page {
+    pub(super) async fn show(&self, tab: Tab, refusal: Option<Refusal>) -> Page {
         let (agents, Agent { manifest, version, faults, .. }) = (self.visitor.agents()?, &self.agent);
-        let (endpoints, stock) = (self.endpoints().await?, agents.stock().await?);
         let content = html! {
+            p.chips {
+                @for (other, label) in [(Tab::Manifest, "Manifest"), (Tab::Access, "Access")] {
+                    a.chip href=(other.path(&manifest.name)) aria-current=[(other == tab).then_some("page")] { (label) }
+                }
+            }
             @if let Some(refusal) = &refusal { (page::notice("error", &refusal.detail)) }
             @if self.is_just_saved { (page::notice("good", "It is saved, and holds from the next run.")) }
             @if !faults.is_empty() { (page::notice("warning", &format!("This version cannot run. {}.", faults.join("; ")))) }
-            (self.manifest_form(&endpoints, &stock.models))
-            h2 { "Access" }
-            (self.access_form())
-            h2 { "Versions" }
-            (self.versions(&agents.calls.ops.agent_versions(&manifest.name).await?))
+            @if tab == Tab::Access {
+                (self.access_form())
+            } @else {
+                (self.manifest_form(&self.endpoints().await?, &agents.stock().await?.models))
+                h2 { "Versions" }
+                (self.versions(&agents.calls.ops.agent_versions(&manifest.name).await?))
+            }
         };
         let lead = format!("Version {version} of {}. A change to its file becomes a version too.", manifest.name);
         let page = page::within(self.visitor, "Agents", &manifest.display_name, &lead, content);
@@ -123,7 +141,7 @@ impl<'e> Editor<'e> {
     fn access_form(&self) -> Markup {
         let Agent { manifest, access, rights, .. } = &self.agent;
         html! {
-            form #access .card.stack method="post" action={ (path(&manifest.name)) "/access" } {
+            form #access .card.stack method="post" action=(Tab::Access.path(&manifest.name)) {
                 (self.visitor.form_token())
                 input type="hidden" name="revision" value=(access.revision);
                 div.row {
@@ -138,7 +156,7 @@ impl<'e> Editor<'e> {
                     }
                 }
                 label { "Shared with, one user's id on each line" textarea name="shares" rows="3" { (access.shares.join("\n")) } }
-                div { button { "Save the access" } }
+                div { button.primary { "Save the access" } }
             }
         }
     }

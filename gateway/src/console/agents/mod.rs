@@ -9,7 +9,7 @@ use cortex_host_ops::Access;
 use http::{StatusCode, Uri};
 use maud::{Markup, html};
 
-use self::editor::Editor;
+use self::editor::{Editor, Tab};
 use super::page::{self, Page, counted};
 use super::session::{Posted, Visitor};
 use crate::agents::{Agent, Grounding, Manifest, Rights, checked_access};
@@ -33,9 +33,17 @@ pub(super) async fn all(visitor: Visitor) -> Page {
 }
 
 pub(super) async fn open(visitor: Visitor, Path(name): Path<String>, uri: Uri) -> Page {
-    let mut editor = Editor::open(&visitor, &name).await?;
-    editor.is_just_saved = Form::of_query(&uri)?.get("saved").is_some();
-    editor.show(None).await
+    open_tab(&visitor, &name, Tab::Manifest, &uri).await
+}
+
+pub(super) async fn open_access(visitor: Visitor, Path(name): Path<String>, uri: Uri) -> Page {
+    open_tab(&visitor, &name, Tab::Access, &uri).await
+}
+
+async fn open_tab(visitor: &Visitor, name: &str, tab: Tab, uri: &Uri) -> Page {
+    let mut editor = Editor::open(visitor, name).await?;
+    editor.is_just_saved = Form::of_query(uri)?.get("saved").is_some();
+    editor.show(tab, None).await
 }
 
 pub(super) async fn save(Path(name): Path<String>, Posted(visitor, form): Posted) -> Page {
@@ -45,7 +53,7 @@ pub(super) async fn save(Path(name): Path<String>, Posted(visitor, form): Posted
         let endpoints = editor.endpoints().await?;
         save_version(&visitor, &form, &manifest, |endpoint| endpoints.iter().any(|offered| offered == endpoint)).await
     };
-    let Err(refusal) = saved.await else { return Ok(back_to(&name)) };
+    let Err(refusal) = saved.await else { return Ok(back_to(Tab::Manifest, &name)) };
     // Only someone who has been told of the newer version may build on it.
     if refusal.status == StatusCode::CONFLICT {
         editor = Editor::open(&visitor, &name).await?;
@@ -53,7 +61,7 @@ pub(super) async fn save(Path(name): Path<String>, Posted(visitor, form): Posted
         editor.base = number(&form, "version");
     }
     editor.manifest = form;
-    editor.show(Some(refusal)).await
+    editor.show(Tab::Manifest, Some(refusal)).await
 }
 
 pub(super) async fn set_access(Path(name): Path<String>, Posted(visitor, form): Posted) -> Page {
@@ -69,7 +77,7 @@ pub(super) async fn set_access(Path(name): Path<String>, Posted(visitor, form): 
     let refusal = match checked_access(access.clone()) {
         // The rights were read at that revision too, so someone who has just lost them changes nothing.
         Ok(access) if access.revision == now.revision && ops.set_agent_access(&name, &access).await? => {
-            return Ok(back_to(&name));
+            return Ok(back_to(Tab::Access, &name));
         }
         Ok(_) => {
             editor = Editor::open(&visitor, &name).await?;
@@ -80,7 +88,7 @@ pub(super) async fn set_access(Path(name): Path<String>, Posted(visitor, form): 
             refusal
         }
     };
-    editor.show(Some(refusal)).await
+    editor.show(Tab::Access, Some(refusal)).await
 }
 
 pub(super) async fn version(visitor: Visitor, Path((name, number)): Path<(String, String)>) -> Page {
@@ -102,7 +110,7 @@ pub(super) async fn version(visitor: Visitor, Path((name, number)): Path<(String
 pub(super) async fn restore(Path((name, number)): Path<(String, String)>, Posted(visitor, form): Posted) -> Page {
     Editor::open(&visitor, &name).await?;
     save_version(&visitor, &form, &stored(&visitor, &name, &number).await?.1, |_| true).await?;
-    Ok(back_to(&name))
+    Ok(back_to(Tab::Manifest, &name))
 }
 
 async fn stored(visitor: &Visitor, name: &str, number: &str) -> Result<(i64, Manifest), Refusal> {
@@ -160,8 +168,8 @@ fn path(name: &str) -> String {
     format!("/console/agents/{name}")
 }
 
-fn back_to(name: &str) -> axum::response::Response {
-    Redirect::to(&link(&path(name), &[("saved", "yes")])).into_response()
+fn back_to(tab: Tab, name: &str) -> axum::response::Response {
+    Redirect::to(&link(&tab.path(name), &[("saved", "yes")])).into_response()
 }
 
 /// No version or revision is 0.
