@@ -1,10 +1,12 @@
 // Sends each turn of the chat, and shows what the gateway says of it. Every piece of HTML comes from there, escaped.
 "use strict";
 
+/** @type {HTMLFormElement} */
 const form = document.querySelector("#chat");
+/** @type {HTMLElement} */
 const conversation = document.querySelector("#conversation");
-const sendButton = document.querySelector("#send");
-const stopButton = document.querySelector("#stop");
+const message = form.querySelector("textarea");
+const [stopButton, sendButton] = form.querySelectorAll("button");
 
 /** The gateway leaves out more. This only keeps the form within its limit. */
 const MAX_HISTORY_LENGTH = 60_000;
@@ -19,7 +21,7 @@ function say(className, text) {
 
 /** @param {string} path @param {Record<string, string>} fields @param {AbortSignal} [signal] */
 async function post(path, fields, signal) {
-  const body = new URLSearchParams({ csrf: form.elements.csrf.value, ...fields });
+  const body = new URLSearchParams({ csrf: form.csrf.value, ...fields });
   const response = await fetch(path, { method: "POST", body, signal });
   if (response.redirected) throw new Error("Your session has ended. Load the page again.");
   if (response.ok) return response;
@@ -39,8 +41,9 @@ async function* eventsOf(response) {
 
 /** @param {string} task @param {AbortSignal} signal */
 async function takeTurn(task, signal) {
-  const fields = { agent: form.elements.agent.value, task, history: JSON.stringify(exchanges) };
+  const fields = { agent: form.agent.value, task, history: JSON.stringify(exchanges) };
   // A delegate's calls go inside the call that delegated to it.
+  /** @type {Element[]} */
   const open = [conversation];
   for await (const { kind, html } of eventsOf(await post("/console/chat", fields, signal))) {
     if (!kind) continue;
@@ -60,15 +63,15 @@ async function takeTurn(task, signal) {
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const task = form.elements.task.value;
+  const task = message.value;
   if (sendButton.hidden || !task.trim()) return;
   const turn = new AbortController();
   stopButton.onclick = () => turn.abort(new Error("You stopped it. The ledger shows what was done."));
-  [sendButton.hidden, stopButton.hidden, form.elements.task.value] = [true, false, ""];
+  [sendButton.hidden, stopButton.hidden, message.value] = [true, false, ""];
   say("said mine", task);
   const answer = await takeTurn(task, turn.signal).catch((error) => say("notice error", (turn.signal.reason ?? error).message));
   if (answer) exchanges.push([task, answer]);
-  else form.elements.task.value ||= task;
+  else message.value ||= task;
   while (JSON.stringify(exchanges).length > MAX_HISTORY_LENGTH) exchanges.shift();
   for (const question of conversation.querySelectorAll(".question")) question.remove();
   for (const badge of conversation.querySelectorAll(".badge:not(.good, .error)")) badge.textContent = "stopped";
@@ -77,14 +80,15 @@ form.addEventListener("submit", async (event) => {
 
 conversation.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const fields = { ticket: event.target.elements.ticket.value, decision: event.submitter.value };
+  const question = /** @type {HTMLFormElement} */ (event.target);
+  const fields = { ticket: question.ticket.value, decision: event.submitter.getAttribute("value") };
   await post("/console/chat/approval", fields).then(
-    () => event.target.remove(),
+    () => question.remove(),
     (error) => say("notice error", error.message),
   );
 });
 
-form.elements.task.addEventListener("keydown", (event) => {
+message.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   form.requestSubmit();

@@ -45,8 +45,8 @@ pub(super) async fn open(visitor: Visitor, uri: Uri) -> Page {
             textarea.prose name="task" rows="3" required autofocus aria-label="Message" placeholder="Ask a question, or say what to do" {}
             div.row {
                 span.muted.grow { "Enter sends. A model can be wrong, so check what matters." }
-                button #stop type="button" hidden { "Stop" }
-                button #send .primary { "Send" }
+                button type="button" hidden { "Stop" }
+                button.primary { "Send" }
             }
         }
         script src="/console/chat.js" defer {}

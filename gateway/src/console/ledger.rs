@@ -36,7 +36,7 @@ fn row(LedgerEntry { at, subject, agent, record, .. }: &LedgerEntry, is_own: boo
             td.tight.muted { (page::moment(*at)) }
             td { (subject) small { (record.client) } }
             td { details { summary {
-                @if agent.is_empty() { "The orchestrator" } @else { code { (agent) } span.muted { " version " (record.version) } }
+                @if agent.is_empty() { "Orchestrator" } @else { code { (agent) } span.muted { " version " (record.version) } }
             } } }
             td.tight { span.badge.(tone) { (verdict.replace('_', " ")) } span.muted { " " (counted(record.calls.len(), "call")) } }
             td.tight.muted { (record.input_tokens) " / " (record.output_tokens) }

@@ -8,7 +8,7 @@ for (const time of document.querySelectorAll("time")) {
 
 // Browsers have a clipboard only on https and on loopback.
 for (const button of navigator.clipboard ? document.querySelectorAll("button.copy") : []) {
-  button.hidden = false;
+  button.removeAttribute("hidden");
   button.addEventListener("click", async () => {
     await navigator.clipboard.writeText(button.previousElementSibling.textContent);
     button.textContent = "Copied";
