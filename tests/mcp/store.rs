@@ -90,7 +90,9 @@ async fn old_entries_go(engine: Engine) {
     site.in_store("UPDATE cortex_audit SET at = 0 WHERE id = 4; UPDATE cortex_grants SET expires_at = 0").await;
     let _sweeps_as_it_starts = site.twin();
     eventually("only the newest and youngest stay", async || ids().await == [3, 5]).await;
-    assert_eq!(site.in_store("SELECT count(*) FROM cortex_secrets").await, [0]);
+    // The first gateway's own sweep may have been past the grants already.
+    let secrets = async || site.in_store("SELECT count(*) FROM cortex_secrets").await;
+    eventually("the token goes with its grant", async || secrets().await == [0]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
