@@ -71,10 +71,11 @@ impl Ops {
 impl Lookups {
     pub(crate) fn start(store: Arc<Store>) -> Self {
         let (ask, mut asked) = mpsc::channel::<Question>(MAX_BATCH);
+        // Without the cast, SQLite plans the statement anew each time that the project is bound.
         let select = format!(
             "SELECT {COLUMNS}, s.hash, s.purpose, s.binding, s.generation FROM {} AS wanted \
              CROSS JOIN cortex_secrets s CROSS JOIN cortex_grants g WHERE s.hash = wanted.value ->> 0 \
-             AND g.prefix = s.prefix AND g.project = $2 AND s.expires_at > $3 AND g.expires_at > $3",
+             AND g.prefix = s.prefix AND g.project = CAST($2 AS TEXT) AND s.expires_at > $3 AND g.expires_at > $3",
             store.engine.entries_of_list(),
         );
         let mut reader = Reader { store, select: AssertSqlSafe(Arc::new(select)).into_sql_str(), connection: None };
