@@ -18,6 +18,8 @@ use crate::{Ops, Result, now};
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_WAITING_BYTES: usize = 8 << 20;
+/// The driver and SQLite copy a statement's entries several times, so a whole batch at once would double the memory in use.
+const ENTRIES_PER_STATEMENT: usize = 256;
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_TEXT_BYTES: usize = 8192;
 
@@ -197,38 +199,43 @@ impl Log {
 
 /// Entries keep their room until they are written, so those that fail are tried again.
 async fn write(store: &Store, waiting: &Mutex<Waiting>) -> Result<()> {
-    let (mut batch, bytes, lost) = {
+    let (mut batch, lost) = {
         let mut waiting = lock(waiting);
-        (std::mem::take(&mut waiting.entries), waiting.bytes, waiting.lost)
+        (std::mem::take(&mut waiting.entries), waiting.lost)
     };
-    if batch.is_empty() && lost == 0 {
-        return Ok(());
-    }
     let written = in_time(async {
-        let pool = store.pool().await?;
-        let gap = (lost > 0).then(|| Entry { at: now(), action: "lost".into(), count: lost, ..Entry::default() });
-        let gap = gap.map(|gap| gap.to_json(false));
-        let list = format!("[{}]", batch.iter().chain(&gap).map(String::as_str).collect::<Vec<_>>().join(","));
-        let value =
-            |index| if index < 3 { format!("CAST(value ->> {index} AS BIGINT)") } else { format!("value ->> {index}") };
-        let values = (0..COLUMNS.split(',').count()).map(value).collect::<Vec<_>>().join(", ");
-        let entries = store.engine.entries_of_list();
-        let insert = format!("INSERT INTO cortex_audit (project, {COLUMNS}) SELECT $2, {values} FROM {entries}");
-        Ok(sqlx::query(AssertSqlSafe(insert)).bind(list).bind(&store.project).execute(pool).await?)
-    })
-    .await;
-    let mut waiting = lock(waiting);
-    if written.is_err() {
-        batch.append(&mut waiting.entries);
-        waiting.entries = batch;
-    } else {
-        waiting.bytes -= bytes;
-        waiting.lost -= lost;
+        while !batch.is_empty() {
+            let count = batch.len().min(ENTRIES_PER_STATEMENT);
+            insert(store, &batch[..count]).await?;
+            let bytes: usize = batch.drain(..count).map(|entry| entry.len()).sum();
+            lock(waiting).bytes -= bytes;
+        }
         if lost > 0 {
+            let gap = Entry { at: now(), action: "lost".into(), count: lost, ..Entry::default() };
+            insert(store, &[gap.to_json(false)]).await?;
+            lock(waiting).lost -= lost;
             tracing::error!(count = lost, "audit entries were lost");
         }
+        Ok(())
+    })
+    .await;
+    if written.is_err() {
+        let mut waiting = lock(waiting);
+        batch.append(&mut waiting.entries);
+        waiting.entries = batch;
     }
-    written.map(drop)
+    written
+}
+
+async fn insert(store: &Store, entries: &[String]) -> Result<()> {
+    let value =
+        |index| if index < 3 { format!("CAST(value ->> {index} AS BIGINT)") } else { format!("value ->> {index}") };
+    let values = (0..COLUMNS.split(',').count()).map(value).collect::<Vec<_>>().join(", ");
+    let list = store.engine.entries_of_list();
+    let insert = format!("INSERT INTO cortex_audit (project, {COLUMNS}) SELECT $2, {values} FROM {list}");
+    let insert = sqlx::query(AssertSqlSafe(insert)).bind(format!("[{}]", entries.join(","))).bind(&store.project);
+    insert.execute(store.pool().await?).await?;
+    Ok(())
 }
 
 fn give_up(waiting: &Mutex<Waiting>) {
