@@ -18,7 +18,7 @@ use crate::{Ops, Result, now};
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_WAITING_BYTES: usize = 8 << 20;
-/// The driver and SQLite copy a statement's entries several times, so a whole batch at once would double the memory in use.
+/// A statement's entries are copied several times on their way, so this bounds the writer's memory.
 const ENTRIES_PER_STATEMENT: usize = 256;
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_TEXT_BYTES: usize = 8192;
@@ -228,13 +228,14 @@ async fn write(store: &Store, waiting: &Mutex<Waiting>) -> Result<()> {
 }
 
 async fn insert(store: &Store, entries: &[String]) -> Result<()> {
+    let pool = store.pool().await?;
     let value =
         |index| if index < 3 { format!("CAST(value ->> {index} AS BIGINT)") } else { format!("value ->> {index}") };
     let values = (0..COLUMNS.split(',').count()).map(value).collect::<Vec<_>>().join(", ");
     let list = store.engine.entries_of_list();
     let insert = format!("INSERT INTO cortex_audit (project, {COLUMNS}) SELECT $2, {values} FROM {list}");
     let insert = sqlx::query(AssertSqlSafe(insert)).bind(format!("[{}]", entries.join(","))).bind(&store.project);
-    insert.execute(store.pool().await?).await?;
+    insert.execute(pool).await?;
     Ok(())
 }
 

@@ -112,7 +112,8 @@ async fn without_the_store_queries_go_on_and_lost_entries_are_counted() {
     std::fs::create_dir(site.database.folder().join("later")).unwrap();
     site.host.gateway.logs("audit entries were lost", 1).await;
     let page = Browser::signed_in(&site.host, &admin()).await.get("/console/audit").await;
-    let lost: i64 = page.between("could not be written: ", ".").parse().unwrap();
+    let gaps = page.html.split("could not be written: ").skip(1);
+    let lost: i64 = gaps.map(|rest| rest.split_once('.').unwrap().0.parse::<i64>().unwrap()).sum();
     let file = format!("sqlite://{}/later/ops.db", site.database.folder().display());
     let kept = sqlx::query_scalar::<_, i64>("SELECT count(*) FROM cortex_audit WHERE action = 'query'");
     let kept = kept.fetch_one(&mut sqlx::SqliteConnection::connect(&file).await.unwrap()).await.unwrap();
