@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::store::{Store, in_time};
 use crate::upkeep::{self, Limits};
-use crate::{Ops, Result, now};
+use crate::{Filter, Ops, Result, now};
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_WAITING_BYTES: usize = 8 << 20;
@@ -56,15 +56,6 @@ pub struct Entry<'e> {
     pub input: Cow<'e, str>,
     /// A query's SQL.
     pub statement: Cow<'e, str>,
-}
-
-/// Which entries to read.
-#[derive(Default)]
-pub struct Filter<'f> {
-    /// One subject's, or everyone's.
-    pub subject: Option<&'f str>,
-    /// Only those before the entry with this id.
-    pub before: Option<i64>,
 }
 
 #[derive(Clone)]
@@ -157,14 +148,7 @@ impl Ops {
     /// Entries with their ids, newest first.
     pub async fn entries(&self, filter: Filter<'_>, most: i64) -> Result<Vec<(i64, Entry<'static>)>> {
         self.flush().await;
-        let own = if filter.subject.is_some() { "AND subject = $4" } else { "" };
-        let select = format!(
-            "SELECT id, {COLUMNS} FROM cortex_audit WHERE project = $1 AND id < $2 {own} ORDER BY id DESC LIMIT $3"
-        );
-        let select = sqlx::query(AssertSqlSafe(select)).bind(&self.store.project);
-        let select = select.bind(filter.before.unwrap_or(i64::MAX)).bind(most);
-        let select = filter.subject.into_iter().fold(select, |select, subject| select.bind(subject.replace('\0', "")));
-        in_time(async { select.fetch_all(self.store.pool().await?).await?.iter().map(Entry::read).collect() }).await
+        self.page("cortex_audit", COLUMNS, filter, most).await?.iter().map(Entry::read).collect()
     }
 }
 

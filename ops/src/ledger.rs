@@ -1,7 +1,7 @@
 //! The guardrail ledger: an entry for each run of an agent, written when it begins, before each tool call and when it ends.
 
 use serde::{Deserialize, Serialize};
-use sqlx::AssertSqlSafe;
+use sqlx::FromRow;
 
 use crate::store::in_time;
 use crate::{Error, Filter, Ops, Result, now};
@@ -87,20 +87,13 @@ impl Ops {
 
     /// Newest first.
     pub async fn ledger(&self, filter: Filter<'_>, most: i64) -> Result<Vec<LedgerEntry>> {
-        let own = if filter.subject.is_some() { "AND subject = $4" } else { "" };
-        let select = format!(
-            "SELECT id, at, subject, agent, record FROM cortex_ledger \
-             WHERE project = $1 AND id < $2 {own} ORDER BY id DESC LIMIT $3"
-        );
-        let select = sqlx::query_as(AssertSqlSafe(select)).bind(&self.store.project);
-        let select = select.bind(filter.before.unwrap_or(i64::MAX)).bind(most);
-        let select = filter.subject.into_iter().fold(select, |select, subject| select.bind(subject.replace('\0', "")));
-        let rows = in_time(async { Ok(select.fetch_all(self.store.pool().await?).await?) }).await?;
-        let entry = |(id, at, subject, agent, record): (_, _, _, _, String)| {
+        let rows = self.page("cortex_ledger", "at, subject, agent, record", filter, most).await?;
+        let entry = |row| {
+            let (id, at, subject, agent, record): (_, _, _, _, String) = FromRow::from_row(row)?;
             let damaged = |error| Error::Unavailable(format!("entry {id} of the ledger is damaged: {error}"));
             Ok(LedgerEntry { id, at, subject, agent, record: serde_json::from_str(&record).map_err(damaged)? })
         };
-        rows.into_iter().map(entry).collect()
+        rows.iter().map(entry).collect()
     }
 
     fn stored(&self, record: &RunRecord) -> String {

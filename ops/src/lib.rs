@@ -13,6 +13,7 @@ mod handovers;
 mod ledger;
 mod lookup;
 mod migrate;
+mod paging;
 mod secret;
 mod store;
 mod upkeep;
@@ -26,12 +27,13 @@ use serde::Deserialize;
 
 pub use self::agents::{Access, Registered, Version};
 pub use self::approvals::Approval;
-pub use self::audit::{Entry, Filter};
+pub use self::audit::Entry;
 pub use self::clients::Client;
 pub use self::exchange::Tokens;
 pub use self::grants::{Grant, Kind, MAX_LIFETIME_HOURS, Terms};
 pub use self::ledger::{LedgerEntry, RunRecord, ToolUse};
 pub use self::lookup::{Credential, Purpose};
+pub use self::paging::Filter;
 pub use self::secret::{digest, random};
 use self::store::Store;
 
