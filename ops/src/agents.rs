@@ -2,8 +2,9 @@
 //!
 //! A change names the version or revision that it builds on, and is made only if that is still the current one.
 
-use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe, Row};
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::query::Query;
+use sqlx::{Any, AssertSqlSafe, Row};
 
 use crate::store::in_time;
 use crate::{Error, Ops, Result, digest, now};
@@ -64,16 +65,7 @@ impl Ops {
             ON CONFLICT (project, name) DO UPDATE SET file_digest = $3, version = cortex_agents.version + 1 \
             WHERE cortex_agents.file_digest <> $3";
         let upsert = sqlx::query(UPSERT).bind(&self.store.project).bind(name).bind(digest(manifest));
-        in_time(async {
-            let mut transaction = self.store.begin().await?;
-            let is_news = upsert.execute(&mut *transaction).await?.rows_affected() == 1;
-            if is_news {
-                self.add_version(&mut transaction, name, "", manifest).await?;
-            }
-            transaction.commit().await?;
-            Ok(is_news)
-        })
-        .await
+        in_time(self.add_version(upsert, name, "", manifest)).await
     }
 
     /// Saves the version after `base`. Says false, and changes nothing, if there is one already.
@@ -81,16 +73,7 @@ impl Ops {
         const ADVANCE: &str =
             "UPDATE cortex_agents SET version = version + 1 WHERE project = $1 AND name = $2 AND version = $3";
         let advance = sqlx::query(ADVANCE).bind(&self.store.project).bind(name).bind(base);
-        in_time(async {
-            let mut transaction = self.store.begin().await?;
-            let is_next = advance.execute(&mut *transaction).await?.rows_affected() == 1;
-            if is_next {
-                self.add_version(&mut transaction, name, author, manifest).await?;
-            }
-            transaction.commit().await?;
-            Ok(is_next)
-        })
-        .await
+        in_time(self.add_version(advance, name, author, manifest)).await
     }
 
     /// Says false, and changes nothing, unless `access.revision` is the current one.
@@ -122,16 +105,28 @@ impl Ops {
         in_time(async { Ok(select.fetch_optional(self.store.pool().await?).await?) }).await
     }
 
-    /// The agent's row has its number already.
-    async fn add_version(&self, within: &mut AnyConnection, name: &str, author: &str, manifest: &str) -> Result<()> {
+    /// Adds it only if `advance` gives the agent's row a new number, and says whether it did.
+    async fn add_version(
+        &self,
+        advance: Query<'_, Any, AnyArguments>,
+        name: &str,
+        author: &str,
+        manifest: &str,
+    ) -> Result<bool> {
         const INSERT: &str = "INSERT INTO cortex_agent_versions \
             SELECT project, name, version, $3, $4, $5 FROM cortex_agents WHERE project = $1 AND name = $2";
         const PRUNE: &str = "DELETE FROM cortex_agent_versions WHERE project = $1 AND name = $2 \
             AND version <= (SELECT version FROM cortex_agents WHERE project = $1 AND name = $2) - $3";
-        let insert = sqlx::query(INSERT).bind(&self.store.project).bind(name).bind(now());
-        insert.bind(author).bind(manifest).execute(&mut *within).await?;
-        sqlx::query(PRUNE).bind(&self.store.project).bind(name).bind(VERSIONS_KEPT).execute(within).await?;
-        Ok(())
+        let mut transaction = self.store.begin().await?;
+        let is_next = advance.execute(&mut *transaction).await?.rows_affected() == 1;
+        if is_next {
+            let insert = sqlx::query(INSERT).bind(&self.store.project).bind(name).bind(now());
+            insert.bind(author).bind(manifest).execute(&mut *transaction).await?;
+            let prune = sqlx::query(PRUNE).bind(&self.store.project).bind(name).bind(VERSIONS_KEPT);
+            prune.execute(&mut *transaction).await?;
+        }
+        transaction.commit().await?;
+        Ok(is_next)
     }
 }
 
