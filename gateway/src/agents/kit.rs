@@ -150,7 +150,7 @@ impl Kit {
 
 pub(crate) fn delegate_definition(manifest: &Manifest) -> Tool {
     let task = json!({ "type": "string", "description": "The whole task in words. The agent sees nothing else" });
-    let input = json!({ "type": "object", "properties": { "task": task }, "required": ["task"], "additionalProperties": false });
+    let input = definitions::closed_object(json!({ "task": task }), &["task"]);
     let description = format!(
         "Give a task to the agent {}. {}",
         manifest.display_name,

@@ -18,16 +18,18 @@ pub(crate) async fn all(calls: &Calls) -> Vec<Tool> {
 
 /// The input of a tool that is tied to one dataset.
 pub(crate) fn input_of_one_dataset() -> Value {
-    let properties = json!({ "query": query_schema(), "timeZone": zone_schema() });
-    json!({ "type": "object", "properties": properties, "required": ["query"], "additionalProperties": false })
+    closed_object(json!({ "query": query_schema(), "timeZone": zone_schema() }), &["query"])
+}
+
+pub(crate) fn closed_object(properties: Value, required: &[&str]) -> Value {
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 
 fn for_datasets() -> Vec<Tool> {
     let dataset = json!({ "type": "string", "description": "A name from list_datasets" });
     let search = json!({ "type": "string", "description": "Only datasets with this text in a name or description" });
     let tool = |name: &'static str, title, description: &str, properties: Value, required: &[&str]| {
-        let input =
-            json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
+        let input = closed_object(properties, required);
         let hints = ToolAnnotations::new().read_only(true).idempotent(true).open_world(false);
         Tool::new(name, description.to_owned(), schema::into_object(input)).with_title(title).with_annotations(hints)
     };
