@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Office, orchestrator};
 use crate::mcp::{on_each_store, rival};
 use crate::support::Move::{Call, Refuse, Say};
-use crate::support::{Engine, Mcp, Page, Reply, python, succeed};
+use crate::support::{Engine, Mcp, Reply, python, succeed};
 
 on_each_store!(a_run_waits_for_answers_that_reach_another_gateway);
 
@@ -54,8 +54,7 @@ async fn a_run_whose_gateway_dies_leaves_its_calls_and_keeps_nobody_waiting() {
 async fn an_older_client_is_asked_down_the_stream_and_told_what_ran() {
     let office = Office::start(json!({})).await;
     let user = office.user(&Value::Null);
-    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": { "elicitation": {} }, "clientInfo": { "name": "t", "version": "1" } });
-    let session = Page::of(user.request("initialize", hello)).await.header("mcp-session-id").to_owned();
+    let session = user.session(json!({ "elicitation": {} })).await;
     office.model.will([Call("settle", json!({})), Refuse(400)]);
     let call = user.calling("delegate_to_clerk", r#"{"task": "Pay"}"#).header("Mcp-Session-Id", session);
     let mut stream = call.send().await.unwrap();

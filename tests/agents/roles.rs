@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Office, orchestrator, query_sites};
 use crate::support::Move::{Hang, Say};
-use crate::support::{Collector, Engine, Host, Reply, Server, command, eventually, free_port, run};
+use crate::support::{Collector, Host, Reply, Server, command, eventually, free_port, run};
 
 const TREE: &str = "\
 POST /mcp/p/garage/orchestrator Server
@@ -76,7 +76,7 @@ async fn it_serves_its_key_alone_and_its_loss_ends_a_run() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_no_key_it_stays_on_loopback() {
-    let office = Office::with(Engine::Sqlite, json!({}), |config| config).await;
+    let office = Office::start(json!({})).await;
     let refused = run(&mut office.site.command(&["agents", "--listen", "0.0.0.0:0"]));
     assert!(refused.code == Some(1) && refused.stderr.contains("agent_service.key: "), "{refused:?}");
 }

@@ -75,9 +75,7 @@ async fn a_child_has_nothing_and_a_cancelled_run_leaves_nothing() {
 async fn an_older_clients_cancellation_counts_on_any_gateway_for_its_own_request_alone() {
     let office = Office::start(json!({})).await;
     let (user, other, twin) = (office.user(&Value::Null), office.user(&rival()), office.site.twin());
-    let hello =
-        json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } });
-    let session = Page::of(user.request("initialize", hello)).await.header("mcp-session-id").to_owned();
+    let session = user.session(json!({})).await;
     office.model.will([Hang]);
     let params = json!({ "name": "delegate_to_clerk", "arguments": { "task": "Wait" } });
     let call = user.post(json!({ "jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": params }));

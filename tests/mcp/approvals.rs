@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::{Site, on_each_store, rival};
-use crate::support::{Engine, Mcp, Page, Reply};
+use crate::support::{Engine, Mcp, Reply};
 
 on_each_store!(a_yes_counts_once_and_for_its_own_call, an_older_clients_answer_may_reach_another_gateway);
 
@@ -54,8 +54,7 @@ async fn an_older_clients_answer_may_reach_another_gateway(engine: Engine) {
     let site = Site::with(engine, |config| config).await;
     let (user, twin) = (site.user(), site.twin());
     let (elsewhere, other) = (twin.mcp(&user.token), twin.mcp(&site.mint(&rival())));
-    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": { "elicitation": {} }, "clientInfo": { "name": "t", "version": "1" } });
-    let session = Page::of(elsewhere.request("initialize", hello)).await.header("mcp-session-id").to_owned();
+    let session = elsewhere.session(json!({ "elicitation": {} })).await;
     for (response, is_error, calls) in [(json!({ "action": "cancel" }), true, 0), (yes(), false, 1)] {
         let mut stream =
             user.calling("pay", "{\"at\": \"a\u{202e}b\"}").header("Mcp-Session-Id", &session).send().await.unwrap();

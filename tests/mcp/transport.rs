@@ -12,9 +12,7 @@ async fn every_revision_is_served_on_both_routes() {
     let site = Site::start().await;
     let user = Mcp { path: "/mcp/p/garage/b/main", ..site.user() };
     for version in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
-        let hello =
-            json!({ "protocolVersion": version, "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } });
-        assert_eq!(Reply::to(user.request("initialize", hello)).await.result()["protocolVersion"], version);
+        assert_eq!(Reply::to(user.initialize(version, json!({}))).await.result()["protocolVersion"], version);
         let listed = Reply::to(user.calling("list_datasets", "{}").header("MCP-Protocol-Version", version)).await;
         assert!(listed.output()["datasets"].is_array() && listed.result().get("resultType").is_none());
     }

@@ -3,7 +3,7 @@
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::{Host, Reply};
+use super::{Host, Page, Reply};
 
 pub(crate) struct Mcp<'h> {
     pub(crate) host: &'h Host,
@@ -52,6 +52,19 @@ impl Mcp<'_> {
 
     pub(crate) async fn query(&self, dataset: &str, query: impl std::fmt::Display) -> Reply {
         self.call("query_dataset", format!(r#"{{"dataset": "{dataset}", "query": {query}}}"#)).await
+    }
+
+    pub(crate) fn initialize(&self, version: &str, capabilities: Value) -> RequestBuilder {
+        let client = json!({ "name": "t", "version": "1" });
+        self.request(
+            "initialize",
+            json!({ "protocolVersion": version, "capabilities": capabilities, "clientInfo": client }),
+        )
+    }
+
+    /// The id of a new session of revision 2025-06-18.
+    pub(crate) async fn session(&self, capabilities: Value) -> String {
+        Page::of(self.initialize("2025-06-18", capabilities)).await.header("mcp-session-id").to_owned()
     }
 
     pub(crate) async fn tools(&self) -> Vec<Value> {
