@@ -3,9 +3,11 @@
 //! Each part of the host declares its own settings and asks a [`Document`] for them, so a role never reads, or needs
 //! the secrets of, a section that is not its own.
 
+pub mod claims;
 mod database_url;
 mod document;
 mod files;
+pub mod hints;
 mod problems;
 mod substitute;
 mod values;

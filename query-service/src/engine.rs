@@ -59,7 +59,8 @@ impl Engine {
 
     pub(crate) fn list(&self, request: &wire::ListDatasetsRequest) -> Outcome<Vec<wire::Dataset>> {
         let Some(claims_json) = &request.claims_json else { return Ok(self.catalog.manifest()) };
-        describe(&self.catalog, request.dataset.as_deref(), &self.catalog.claims.read(&claims::payload(claims_json)?)?)
+        let claims = self.catalog.claims.read(&claims::payload(claims_json)?).map_err(Failure::forbidden)?;
+        describe(&self.catalog, request.dataset.as_deref(), &claims)
     }
 
     pub(crate) async fn explain(&self, request: &wire::RunQueryRequest) -> Outcome<Explanation> {
@@ -85,7 +86,7 @@ impl Engine {
     }
 
     fn compile(&self, request: &wire::RunQueryRequest, payload: &Json) -> Outcome<(Statement, Answer, Vec<String>)> {
-        let claims = self.catalog.claims.read(payload)?;
+        let claims = self.catalog.claims.read(payload).map_err(Failure::forbidden)?;
         let offsets = if request.historical_offsets { ZoneOffsets::Historical } else { self.zone_offsets };
         let zone = request.time_zone.as_deref().map(|name| Zone::named(name, offsets, Timestamp::now()));
         let zone = zone.transpose().at("timeZone").at("context")?.unwrap_or_default();

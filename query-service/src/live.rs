@@ -43,7 +43,7 @@ impl Live {
     /// A statement that the database refuses is tried again if the schema turns out to have changed.
     pub(crate) async fn run(&self, request: &wire::RunQueryRequest) -> Outcome<wire::RunQueryResponse> {
         let payload = claims::payload(&request.claims_json)?;
-        let user = self.blueprint.claims.user_key(&payload);
+        let user = claims::user_key(&self.blueprint.claims, &payload);
         let overloaded = || Failure::new(Kind::Overloaded, "Too many queries are waiting. Try again shortly.");
         let _place = self.admission.enter(user).await.ok_or_else(overloaded)?;
         let engine = self.engine();

@@ -1,12 +1,12 @@
-//! The `[database]`, `[claims]` and `[datasets]` sections as written. The catalog checks what they mean.
+//! The `[database]` and `[datasets]` sections as written. The catalog checks what they mean.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use cortex_host_config::Interval;
+use cortex_host_config::claims::RequireSettings;
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::admission::Limits;
 
@@ -59,27 +59,6 @@ pub(crate) enum ZoneOffsets {
     Historical,
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ClaimSettings {
-    #[serde(rename = "type")]
-    pub(crate) ty: Option<ClaimType>,
-    pub(crate) from: Option<String>,
-    #[serde(default)]
-    pub(crate) list: bool,
-    #[serde(default)]
-    pub(crate) optional: bool,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum ClaimType {
-    String,
-    Integer,
-    Boolean,
-    Uuid,
-}
-
 pub(crate) type AllDatasets = IndexMap<String, DatasetSettings>;
 
 #[derive(Clone, Default, Deserialize)]
@@ -101,9 +80,6 @@ pub(crate) struct DatasetSettings {
     pub(crate) columns: IndexMap<String, ColumnSettings>,
     pub(crate) relations: IndexMap<String, RelationSettings>,
 }
-
-/// For each claim, the value or the list of values that will do.
-pub(crate) type RequireSettings = IndexMap<String, Value>;
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]

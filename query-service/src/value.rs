@@ -106,11 +106,6 @@ impl Value {
     }
 }
 
-/// Only the plain spelling, or the users "7" and "007" would be one.
-pub(crate) fn plain_integer(text: &str) -> Option<i64> {
-    text.parse().ok().filter(|number: &i64| number.to_string() == text)
-}
-
 /// The double that is nearest to a decimal. Parsing rounds correctly, which arithmetic on the digits would not.
 pub(crate) fn nearest_double(decimal: &BigDecimal) -> f64 {
     decimal.to_scientific_notation().parse().unwrap_or(f64::NAN)

@@ -5,7 +5,6 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 
 use crate::claims::{ClaimId, Claims, DeclaredClaims};
-use crate::value::Value;
 
 #[derive(Default)]
 pub(crate) struct SessionSettings(Vec<(String, Setting)>);
@@ -140,8 +139,5 @@ impl Setting {
 
 /// A missing claim has none.
 fn entries<'c>(claims: &'c Claims<'_>, id: ClaimId) -> impl Iterator<Item = String> + 'c {
-    claims.get(id).into_iter().flatten().map(|value| match value {
-        Value::Text(text) => text.clone(),
-        other => other.to_string(),
-    })
+    claims.get(id).into_iter().flatten().map(ToString::to_string)
 }

@@ -4,9 +4,8 @@
 
 use super::operands::{Meets, Operands};
 use super::tokens::{Token, Tokens, tokenize};
-use crate::claims::{ClaimId, DeclaredClaims};
+use crate::claims::{ClaimId, ClaimType, DeclaredClaims};
 use crate::schema::{Schema, Table};
-use crate::settings::ClaimType;
 use crate::sql::Syntax;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -9,7 +9,7 @@ use crate::catalog::{Column, Meets};
 use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
 use crate::schema::Storage;
-use crate::settings::ClaimType;
+use crate::claims::ClaimType;
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 

@@ -7,7 +7,7 @@ use crate::calendar::Moment;
 use crate::catalog::Meets;
 use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test};
 use crate::schema::Storage;
-use crate::settings::ClaimType;
+use crate::claims::ClaimType;
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 

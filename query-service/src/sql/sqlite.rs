@@ -2,6 +2,8 @@
 //!
 //! Inside a statement a date is an integer: microseconds, as in [`Moment`].
 
+use cortex_host_config::claims::plain_integer;
+
 use super::dialect::{Dialect, Syntax, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Sql, With, Writer};
@@ -11,8 +13,8 @@ use crate::database::date_encodings;
 use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
 use crate::schema::{Affinity, Collation, Storage};
-use crate::settings::ClaimType;
-use crate::value::{Type, Value, plain_integer};
+use crate::claims::ClaimType;
+use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 
 pub(crate) struct Sqlite;

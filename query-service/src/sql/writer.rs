@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use super::Dialect;
 use crate::catalog::{ClaimUse, Piece, Template};
-use crate::claims::Claims;
+use crate::claims::{ClaimValue, Claims};
 use crate::expr::Slot;
 use crate::schema::{Guard, TableName};
 use crate::value::Value;
@@ -115,7 +115,7 @@ impl<'a> Writer<'a> {
 
     fn claim(&mut self, claim: ClaimUse) {
         let null = self.dialect.null(claim.ty);
-        let entry = |sql: &mut Writer<'_>, value: &Value| sql.dialect.write_claim(sql, value, claim.meets);
+        let entry = |sql: &mut Writer<'_>, value: &ClaimValue| sql.dialect.write_claim(sql, &value.into(), claim.meets);
         match self.claims.and_then(|all| all.get(claim.id)) {
             // An empty set, unlike a null, also makes NOT IN hold.
             Some([]) if claim.fills_list => self.fill(self.dialect.empty_set(), &[&null]),

@@ -7,14 +7,16 @@ use std::sync::Arc;
 
 use bigdecimal::BigDecimal;
 
+use cortex_host_config::claims::plain_integer;
+
 use super::dialect::{Dialect, Syntax, like_pattern, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Identifier, Sql, Writer};
 use crate::catalog::{Column, Meets};
 use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test, Unit};
 use crate::schema::{Encoding, Storage};
-use crate::settings::ClaimType;
-use crate::value::{Type, Value, plain_integer};
+use crate::claims::ClaimType;
+use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 
 const MAX_DIGITS: i64 = 65;
