@@ -47,6 +47,20 @@ impl QueryService for Live {
         Ok(Response::new(self.run(request.get_ref()).await?))
     }
 
+    async fn describe_claims(
+        &self,
+        _: Request<wire::DescribeClaimsRequest>,
+    ) -> Result<Response<wire::DescribeClaimsResponse>, Status> {
+        Err(Status::unimplemented("This worker does not describe its claims."))
+    }
+
+    async fn resolve_claims(
+        &self,
+        _: Request<wire::ResolveClaimsRequest>,
+    ) -> Result<Response<wire::ResolveClaimsResponse>, Status> {
+        Err(Status::failed_precondition("This worker has no database.claims_query."))
+    }
+
     async fn check_ready(
         &self,
         _: Request<wire::CheckReadyRequest>,
