@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::AnyConnection;
-
+use crate::connection::Connection;
 use crate::store::in_time;
 use crate::{Ops, Result, after, digest, now, random};
 
@@ -75,7 +74,7 @@ impl Ops {
     }
 }
 
-pub(crate) async fn keep(connection: &mut AnyConnection, id: &str, grant_ends_at: i64) -> Result<()> {
+pub(crate) async fn keep(connection: &mut Connection, id: &str, grant_ends_at: i64) -> Result<()> {
     let update =
         sqlx::query("UPDATE cortex_clients SET is_used = 1, expires_at = $1 WHERE id = $2 AND expires_at < $1");
     update.bind(grant_ends_at + USED_LIFETIME_MILLISECONDS).bind(id).execute(connection).await?;

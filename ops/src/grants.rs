@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe, Row};
+use sqlx::{AssertSqlSafe, Row};
 
+use crate::connection::Connection;
 use crate::store::in_time;
 use crate::{Error, Ops, Purpose, Result, after, digest, now, random};
 
@@ -161,7 +162,7 @@ impl Ops {
 
     /// Ends one grant. Whether the caller may is for the caller to check.
     pub async fn revoke(&self, grant: &Grant) -> Result<()> {
-        in_time(async { delete(&mut *self.store.pool().await?.acquire().await?, &grant.prefix).await }).await
+        in_time(async { delete(&mut self.store.pool().await?.acquire().await?, &grant.prefix).await }).await
     }
 
     /// Ends a subject's tokens, consents and sessions, and says how many there were.
@@ -173,7 +174,7 @@ impl Ops {
 }
 
 pub(crate) async fn issue(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     prefix: &str,
     purpose: Purpose,
     binding: &str,
@@ -187,7 +188,7 @@ pub(crate) async fn issue(
     Ok(secret)
 }
 
-pub(crate) async fn delete(connection: &mut AnyConnection, prefix: &str) -> Result<()> {
+pub(crate) async fn delete(connection: &mut Connection, prefix: &str) -> Result<()> {
     sqlx::query("DELETE FROM cortex_grants WHERE prefix = $1").bind(prefix).execute(connection).await?;
     Ok(())
 }

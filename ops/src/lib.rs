@@ -7,6 +7,7 @@ mod agents;
 mod approvals;
 mod audit;
 mod clients;
+mod connection;
 mod exchange;
 mod grants;
 mod handovers;

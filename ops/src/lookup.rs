@@ -5,9 +5,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use sqlx::{AnyConnection, AssertSqlSafe, Row, SqlSafeStr, SqlStr};
+use sqlx::{AssertSqlSafe, Row, SqlSafeStr, SqlStr};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::connection::Connection;
 use crate::grants::COLUMNS;
 use crate::store::{Store, in_time};
 use crate::{Error, Grant, Ops, Result, digest, now};
@@ -97,7 +98,7 @@ impl Lookups {
 struct Reader {
     store: Arc<Store>,
     select: SqlStr,
-    connection: Option<AnyConnection>,
+    connection: Option<Connection>,
 }
 
 impl Reader {
@@ -108,11 +109,11 @@ impl Reader {
         {
             return Ok(found);
         }
-        let fresh = self.store.pool().await?.acquire().await?.detach();
+        let fresh = self.store.pool().await?.acquire().await?;
         self.read_on(fresh, hashes).await
     }
 
-    async fn read_on(&mut self, mut connection: AnyConnection, hashes: &str) -> Result<HashMap<String, Credential>> {
+    async fn read_on(&mut self, mut connection: Connection, hashes: &str) -> Result<HashMap<String, Credential>> {
         let select = sqlx::query(self.select.clone()).bind(hashes).bind(&self.store.project).bind(now());
         let rows = select.fetch_all(&mut connection).await?;
         self.connection = Some(connection);

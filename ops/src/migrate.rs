@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
+use sqlx::{AssertSqlSafe, Executor};
 
+use crate::connection::Connection;
 use crate::store::Engine;
 use crate::{Error, Result};
 
@@ -12,15 +13,16 @@ const MIGRATIONS: [&str; 2] = [include_str!("../migrations/1.sql"), include_str!
 
 const JOURNAL_ATTEMPTS: usize = 50;
 
-pub(crate) async fn run(connection: &mut AnyConnection, engine: &Engine) -> Result<()> {
+pub(crate) async fn run(mut connection: Connection, engine: &Engine) -> Result<()> {
     if let Engine::Sqlite(_) = engine {
-        write_ahead(connection).await?;
+        write_ahead(&mut connection).await?;
     }
-    if version(connection, engine).await? == MIGRATIONS.len() {
+    if version(&mut connection, engine).await? == MIGRATIONS.len() {
         return Ok(());
     }
-    let mut transaction = connection.begin_with(engine.begin()).await?;
+    let mut transaction = connection.begin().await?;
     if let Engine::Postgres = engine {
+        transaction.execute("SET LOCAL lock_timeout = 0").await?;
         transaction.execute("DO $$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('cortex_versions')); END $$").await?;
     }
     transaction.execute("CREATE TABLE IF NOT EXISTS cortex_versions (version BIGINT PRIMARY KEY)").await?;
@@ -32,11 +34,24 @@ pub(crate) async fn run(connection: &mut AnyConnection, engine: &Engine) -> Resu
     Ok(transaction.commit().await?)
 }
 
-pub(crate) async fn check(connection: &mut AnyConnection, engine: &Engine) -> Result<()> {
-    version(connection, engine).await.map(drop)
+/// Fails if the store is too new, or could not be written. It changes nothing.
+pub(crate) async fn check(connection: &mut Connection, engine: &Engine) -> Result<()> {
+    const MAY_CREATE: &str = "SELECT count(*) WHERE has_schema_privilege(current_schema(), 'CREATE')";
+    let is_current = version(connection, engine).await? == MIGRATIONS.len();
+    match engine {
+        // SQLite opens a file that it may not write as read-only, and says so only at a write. This one writes nothing.
+        Engine::Sqlite(_) => _ = connection.execute("PRAGMA incremental_vacuum(1)").await?,
+        Engine::Postgres if is_current => {}
+        Engine::Postgres => {
+            if sqlx::query_scalar::<_, i64>(MAY_CREATE).fetch_one(connection).await? == 0 {
+                return Err(Error::Unavailable("its role may not create tables".to_owned()));
+            }
+        }
+    }
+    Ok(())
 }
 
-async fn version(connection: &mut AnyConnection, engine: &Engine) -> Result<usize> {
+async fn version(connection: &mut Connection, engine: &Engine) -> Result<usize> {
     let tables = match engine {
         Engine::Sqlite(_) => "SELECT count(*) FROM sqlite_schema WHERE name = 'cortex_versions'",
         Engine::Postgres => "SELECT count(to_regclass('cortex_versions'))",
@@ -52,7 +67,7 @@ async fn version(connection: &mut AnyConnection, engine: &Engine) -> Result<usiz
 }
 
 /// With this journal, readers never wait. SQLite may refuse the switch at once while another process makes it.
-async fn write_ahead(connection: &mut AnyConnection) -> Result<()> {
+async fn write_ahead(connection: &mut Connection) -> Result<()> {
     const SWITCH: &str = "PRAGMA journal_mode = WAL";
     for _ in 1..JOURNAL_ATTEMPTS {
         match connection.execute(SWITCH).await {

@@ -1,29 +1,28 @@
-//! The connections, and the few things that the two engines spell differently.
+//! Opens the store, and has the few things that the two engines spell differently.
 
 use std::fs::OpenOptions;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use cortex_host_config::UrlParameters;
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::{Any, AnyPool, ConnectOptions, Transaction};
+use percent_encoding::percent_decode_str;
 use tokio::sync::OnceCell;
-use url::Url;
 
+use crate::connection::{Pool, Transaction};
 use crate::{Error, Result, migrate};
 
-const MAX_CONNECTIONS: u32 = 4;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const TIMEOUT: Duration = Duration::from_secs(8);
 
 pub(crate) struct Store {
     pub(crate) project: String,
     pub(crate) engine: Engine,
-    options: AnyConnectOptions,
-    pool: OnceCell<AnyPool>,
+    pool: Pool,
+    /// Set once the store exists and has this release's version.
+    is_migrated: Arc<OnceCell<()>>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Engine {
     Sqlite(PathBuf),
     Postgres,
@@ -44,34 +43,26 @@ impl Engine {
             Self::Postgres => "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
         }
     }
-
-    /// SQLite does not wait for its write lock in a transaction that has read already.
-    pub(crate) fn begin(&self) -> &'static str {
-        match self {
-            Self::Sqlite(_) => "BEGIN IMMEDIATE",
-            Self::Postgres => "BEGIN",
-        }
-    }
 }
 
 impl Store {
     pub(crate) fn new(url: &str, directory: &Path, project: &str) -> std::result::Result<Self, String> {
-        let (engine, url) = match url.split_once(':') {
-            Some(("postgres" | "postgresql", _)) => (Engine::Postgres, UrlParameters::POSTGRES.read(url, directory)?),
+        let (pool, engine) = match url.split_once(':') {
+            Some(("postgres" | "postgresql", _)) => {
+                let url = UrlParameters::POSTGRES.read(url, directory)?;
+                (Pool::postgres(&url).map_err(|error| error.to_string())?, Engine::Postgres)
+            }
             Some(("sqlite", path)) => {
                 let path = path.strip_prefix("//").unwrap_or(path);
                 if path.is_empty() || path.contains('?') || path == ":memory:" {
                     return Err(format!("it must name a file and no parameters, like \"{}\"", crate::DEFAULT_URL));
                 }
                 let file = directory.join(&*percent_decode_str(path).decode_utf8_lossy());
-                let url = format!("sqlite:{}", percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC));
-                (Engine::Sqlite(file), Url::parse(&url).map_err(|error| error.to_string())?)
+                (Pool::sqlite(&file), Engine::Sqlite(file))
             }
             _ => return Err("it must start with sqlite:// or postgres://".to_owned()),
         };
-        sqlx::any::install_default_drivers();
-        let options = AnyConnectOptions::from_url(&url).map_err(|error| error.to_string())?.disable_statement_logging();
-        Ok(Self { project: project.to_owned(), engine, options, pool: OnceCell::new() })
+        Ok(Self { project: project.to_owned(), engine, pool, is_migrated: Arc::default() })
     }
 
     /// Whether it can be used without being created.
@@ -79,33 +70,59 @@ impl Store {
         !matches!(&self.engine, Engine::Sqlite(file) if !file.exists())
     }
 
-    pub(crate) async fn pool(&self) -> Result<&AnyPool> {
-        let open = async {
-            if let Engine::Sqlite(file) = &self.engine {
-                create_private(file)?;
-            }
-            migrate::run(&mut self.options.connect().await?, &self.engine).await?;
-            let pool = AnyPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECT_TIMEOUT);
-            Ok(pool.connect_lazy_with(self.options.clone()))
-        };
-        self.pool.get_or_try_init(|| Box::pin(open)).await
+    /// Creates and migrates the store first, if need be.
+    pub(crate) async fn pool(&self) -> Result<&Pool> {
+        if !self.is_migrated.initialized() {
+            let (is_migrated, pool, engine) = (Arc::clone(&self.is_migrated), self.pool.clone(), self.engine.clone());
+            // A large store's migration takes longer than any caller waits, so it goes on without them.
+            let migration = async move { is_migrated.get_or_try_init(|| open(&pool, &engine)).await.copied() };
+            tokio::spawn(migration).await.map_err(|error| Error::Unavailable(error.to_string()))??;
+        }
+        Ok(&self.pool)
     }
 
-    pub(crate) async fn begin(&self) -> Result<Transaction<'static, Any>> {
-        Ok(self.pool().await?.begin_with(self.engine.begin()).await?)
+    pub(crate) async fn begin(&self) -> Result<Transaction> {
+        Ok(self.pool().await?.acquire().await?.begin().await?)
     }
 
     pub(crate) async fn check(&self) -> Result<()> {
-        match &self.engine {
-            Engine::Sqlite(file) if !file.exists() => match file.parent().filter(|folder| *folder != Path::new("")) {
-                Some(folder) if !folder.is_dir() => {
-                    Err(Error::Unavailable(format!("there is no folder {}", folder.display())))
-                }
-                _ => Ok(()),
-            },
-            _ => in_time(async { migrate::check(&mut self.options.connect().await?, &self.engine).await }).await,
+        if let Engine::Sqlite(file) = &self.engine {
+            check_folder(file)?;
         }
+        if !self.exists() {
+            return Ok(());
+        }
+        in_time(async {
+            self.pool.try_connecting().await?;
+            migrate::check(&mut self.pool.acquire().await?, &self.engine).await
+        })
+        .await
     }
+}
+
+/// SQLite writes side files, so it needs the folder even when the file exists.
+fn check_folder(file: &Path) -> Result<()> {
+    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    if !folder.is_dir() {
+        return Err(Error::Unavailable(format!("there is no folder {}", folder.display())));
+    }
+    tempfile::tempfile_in(folder).map(drop).map_err(|error| {
+        Error::Unavailable(format!(
+            "the folder {} cannot be written ({}); name a file elsewhere, as in \
+             ops.url = \"sqlite:///var/lib/cortex/ops.db\", or a PostgreSQL database",
+            folder.display(),
+            error.kind(),
+        ))
+    })
+}
+
+async fn open(pool: &Pool, engine: &Engine) -> Result<()> {
+    if let Engine::Sqlite(file) = engine {
+        check_folder(file)?;
+        create_private(file)?;
+    }
+    in_time(async { Ok(pool.try_connecting().await?) }).await?;
+    migrate::run(pool.acquire().await?, engine).await
 }
 
 /// It holds users' claims and queries. SQLite gives its side files the same mode.

@@ -145,3 +145,56 @@ async fn tokens_work_again_when_postgres_is_back() {
     site.database.server().start();
     assert_eq!(user.status().await, 200);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL's server programs and PgBouncer"]
+async fn the_store_works_through_pgbouncer() {
+    let mut site = Site::stopped(Engine::Postgres).await;
+    site.in_store("CREATE ROLE reader LOGIN; GRANT CREATE ON SCHEMA public TO reader").await;
+    let pooler = site.database.server().pooler("");
+    let config = std::fs::read_to_string(site.database.folder().join("serve.toml")).unwrap();
+    let (before, _) = config.split_once("[ops]").unwrap();
+    let config = format!("{before}[ops]\nurl = 'postgres://reader@{}/postgres'", pooler.address);
+    site.host = Host::serving(&site.database, &config);
+    succeed(&mut site.command(&["check"]));
+
+    let (token, twin) = (site.mint(&Value::Null), site.twin());
+    let users = [site.host.mcp(&token), twin.mcp(&token)];
+    join_all((0..40).map(async |turn| users[turn % 2].query("sites", "{}").await.output())).await;
+    let queries = async || site.in_store("SELECT count(*) FROM cortex_audit WHERE action = 'query'").await;
+    eventually("all are written", async || queries().await == [40]).await;
+    Browser::signed_in(&twin, &Value::Null).await.get("/console/audit").await.assert_says(200, "sites");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread")]
+async fn check_refuses_a_store_that_cannot_be_written() {
+    use std::os::unix::fs::{PermissionsExt, chown};
+    use std::os::unix::process::CommandExt;
+    const NOBODY: u32 = 65534;
+
+    let folder = tempfile::tempdir().unwrap();
+    let (config, store) = (folder.path().join("cortex.toml"), folder.path().join("cortex-ops.db"));
+    std::fs::write(&config, "[gateway]\nserver_key = 'key'").unwrap();
+    // Root may write anywhere, so it hands the folder to nobody, with the program in it.
+    let is_root = chown(folder.path(), Some(NOBODY), Some(NOBODY)).is_ok();
+    let (built, program) = (env!("CARGO_BIN_EXE_cortex-host"), folder.path().join("cortex-host"));
+    std::fs::hard_link(built, &program).or_else(|_| std::fs::copy(built, &program).map(drop)).unwrap();
+    let as_owner = |arguments: &[&str]| {
+        let mut command = crate::support::isolated(program.to_str().unwrap());
+        command.args(arguments).arg("--config").arg(&config);
+        run(if is_root { command.uid(NOBODY).gid(NOBODY) } else { &mut command })
+    };
+    let set_mode = |path, mode| std::fs::set_permissions(path, std::fs::Permissions::from_mode(mode)).unwrap();
+    let mint = ["token", "create", "--label", "a", "--claims", r#"{"sub": "u1"}"#];
+
+    set_mode(folder.path(), 0o555);
+    for command in [&["check"][..], &mint] {
+        let refused = as_owner(command);
+        assert!(refused.code == Some(1) && refused.stderr.contains("cannot be written"), "{refused:?}");
+    }
+    set_mode(folder.path(), 0o755);
+    assert_eq!((as_owner(&mint).code, as_owner(&["check"]).code), (Some(0), Some(0)));
+    set_mode(&store, 0o400);
+    assert!(as_owner(&["check"]).stderr.contains("readonly database"));
+}
