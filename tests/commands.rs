@@ -76,7 +76,7 @@ async fn the_demos_tools_keep_to_the_users_tenant() {
     let context = json!({ "agent": "support", "thread": "t1", "user": null });
     let call = json!({ "input": { "number": "SO-1042", "amountCents": 100 }, "context": context });
     assert_eq!(ask(&teahouse, "tools/findOrder", call.clone()).await.json(), json!({ "output": null }));
-    ask(&teahouse, "tools/refund", call.clone()).await.assert_refused(403, "Only finance");
+    ask(&teahouse, "tools/refund", call.clone()).await.assert_refused(403, "do not allow the tool 'refund'");
     assert_eq!(ask(&roaster, "tools/refund", call.clone()).await.status, 200);
     assert_eq!(ask(&roaster, "tools/findOrder", call).await.json()["output"]["refundedCents"], 100);
     assert_eq!(

@@ -13,10 +13,10 @@ use crate::{agents, trigger};
 pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
     let mut configuration = Configuration::load(config)?;
     let has_any = |sections: &[&str]| sections.iter().any(|section| configuration.document.has(section));
-    let (has_gateway, has_datasets) = (
-        has_any(&["gateway", "identity", "tool_services", "mcp", "sign_in", "console", "agents"]),
-        has_any(&["database", "claims", "datasets"]),
-    );
+    let has_gateway =
+        has_any(&["gateway", "identity", "tool_services", "tools", "mcp", "sign_in", "console", "agents"]);
+    // A gateway reads `[claims]` too, for its tools' rules.
+    let has_datasets = has_any(&["database", "datasets"]) || (has_any(&["claims"]) && !has_gateway);
 
     let (has_triggers, has_model) = (has_any(&["triggers"]), has_any(&["model", "sandbox"]));
     trigger::client(&mut configuration);

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::grpc_role::ServerTls;
 
-const SECTIONS: [&str; 17] = [
+const SECTIONS: &[&str] = &[
     "project",
     "gateway",
     "identity",
@@ -22,6 +22,7 @@ const SECTIONS: [&str; 17] = [
     "database",
     "query_service",
     "tool_services",
+    "tools",
     "triggers",
     "agents",
     "agent_service",
@@ -55,7 +56,7 @@ impl Configuration {
 
     pub(crate) fn load_through(path: &Path, files: &Files) -> anyhow::Result<Self> {
         let (document, mut problems) = (Document::load(path, files)?, Problems::default());
-        document.allow_only(&SECTIONS, &mut problems);
+        document.allow_only(SECTIONS, &mut problems);
         let project: Option<String> = document.section("project", &mut problems);
         let project = project.unwrap_or_else(|| "default".to_owned());
         if !is_project_name(&project) {

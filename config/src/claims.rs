@@ -67,6 +67,8 @@ pub struct Declared {
     pub pointer: String,
     /// Whether a rule that reads it still admits a user who lacks it.
     pub optional: bool,
+    /// Whether a single value will do for a list.
+    is_inferred: bool,
 }
 
 /// One user's claims. A missing claim is `None`, and a claim that is no list has one entry.
@@ -90,14 +92,34 @@ impl DeclaredClaims {
             if claim.ty.is_none() {
                 problems.add(place.key("type"), "a claim needs a type: string, integer, boolean or uuid");
             }
-            let pointer = claim.from.unwrap_or_else(|| format!("/{}", name.replace('~', "~0").replace('/', "~1")));
+            let pointer = claim.from.unwrap_or_else(|| top_level_pointer(&name));
             if !pointer.starts_with('/') {
                 problems.add(place.key("from"), "a JSON pointer starts with a slash, as in \"/app_metadata/role\"");
             }
             let ty = claim.ty.unwrap_or(ClaimType::String);
-            (name, Declared { ty, list: claim.list, pointer, optional: claim.optional })
+            (name, Declared { ty, list: claim.list, pointer, optional: claim.optional, is_inferred: false })
         };
         Self(settings.into_iter().map(declare).collect())
+    }
+
+    /// Only the claims that a rule names. One that is not declared has the type of the rule's values, and may be a list.
+    /// It is the top-level claim of that name, unless the name is a JSON pointer.
+    pub fn named_or_inferred(&self, rule: &RequireSettings) -> Self {
+        let infer = |name: &String, allowed: &Json| Declared {
+            ty: match allowed.get(0).unwrap_or(allowed) {
+                Json::Number(_) => ClaimType::Integer,
+                Json::Bool(_) => ClaimType::Boolean,
+                _ => ClaimType::String,
+            },
+            list: true,
+            pointer: if name.starts_with('/') { name.clone() } else { top_level_pointer(name) },
+            optional: false,
+            is_inferred: true,
+        };
+        let declare = |(name, allowed): (&String, &Json)| {
+            (name.clone(), self.0.get(name).cloned().unwrap_or_else(|| infer(name, allowed)))
+        };
+        Self(rule.iter().map(declare).collect())
     }
 
     /// The claim of this name, or a sentence that offers the nearest.
@@ -148,12 +170,7 @@ impl DeclaredClaims {
     }
 
     /// Checks a `require` against the declared claims.
-    pub fn requirement(
-        &self,
-        settings: &RequireSettings,
-        place: &Place,
-        problems: &mut Problems,
-    ) -> Requirement {
+    pub fn requirement(&self, settings: &RequireSettings, place: &Place, problems: &mut Problems) -> Requirement {
         if settings.is_empty() {
             problems.add(place.clone(), "it names no claim; write it like { role = [\"admin\"] }");
         }
@@ -176,7 +193,7 @@ impl DeclaredClaims {
 
 impl Declared {
     fn read(&self, found: &Json) -> Option<Vec<ClaimValue>> {
-        let entries = match self.list {
+        let entries = match self.list && (found.is_array() || !self.is_inferred) {
             true => found.as_array().filter(|entries| entries.len() <= MAX_LIST_ENTRIES)?,
             false => std::slice::from_ref(found),
         };
@@ -245,6 +262,10 @@ impl fmt::Display for ClaimValue {
             Self::Uuid(uuid) => uuid.fmt(out),
         }
     }
+}
+
+fn top_level_pointer(name: &str) -> String {
+    format!("/{}", name.replace('~', "~0").replace('/', "~1"))
 }
 
 /// Only the plain spelling, or the users "7" and "007" would be one.

@@ -87,14 +87,20 @@ impl Calls {
         Ok(answer)
     }
 
+    /// Refuses early what [`Self::run_tool`] would, so that nobody is asked to approve it or told of its schema.
     pub(crate) async fn prepare_tool(&self, caller: &Caller, name: &str, input: &Json) -> Result<Prepared, Refusal> {
         let record = |refusal: &Refusal| self.note_tool(caller, name, &input.to_string(), refusal.kind);
-        self.tools.prepare(name, input).await.inspect_err(record)
+        self.tools.prepare(caller, name, input).await.inspect_err(record)
     }
 
+    /// The only way to run a tool, so its rule holds on every route, against the claims that the caller has by now.
     pub(crate) async fn run_tool(&self, caller: &Caller, call: &Prepared, run: Run) -> Result<Box<RawValue>, Refusal> {
         let mut recording = self.recording(caller, "tool", &call.name, || call.input_json.clone());
-        recording.ending(self.tools.run(call, run).await)
+        let outcome = async {
+            self.tools.admit(caller, call.service, &call.name)?;
+            self.tools.run(caller, call, run).await
+        };
+        recording.ending(outcome.await)
     }
 
     /// Records a call that did not reach its tool.

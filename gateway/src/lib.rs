@@ -31,6 +31,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cortex_host_config::claims::DeclaredClaims;
 use cortex_host_config::{Document, Interval, Keys, Place, Problems};
 use cortex_host_ops::Ops;
 use http::HeaderName;
@@ -104,9 +105,10 @@ impl Gateway {
         if listen.rsplit_once(':').is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err()) {
             problems.add(place("listen"), format!("it must be a host and a port, like \"{DEFAULT_LISTEN}\""));
         }
-        let tools = Arc::new(ToolServices::configure(document, settings.reserved_names.clone(), problems));
+        let claims = DeclaredClaims::new(document.section("claims", problems), problems);
+        let tools = Arc::new(ToolServices::configure(document, settings.reserved_names.clone(), &claims, problems));
         let has_server_key = settings.server_key.is_some() || problems.is_unreadable(&place("server_key"));
-        let portal = portal::Settings::read(document, problems);
+        let portal = portal::Settings::read(document, &claims, problems);
         let agents = agents::Settings::read(document, problems);
         if agents.is_some() && portal.is_none() {
             problems.note(
@@ -221,6 +223,7 @@ impl Gateway {
         bound: SocketAddr,
     ) -> Site {
         let calls = self.calls(workers.clone());
+        self.tools.log_gaps_in_rules();
         let Self { project, identity, ops, .. } = self;
         let mut protocols = Vec::new();
         if let Some((key, identity)) = self.dataset_key.zip(identity.clone()) {

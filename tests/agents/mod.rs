@@ -1,5 +1,6 @@
 //! Agents, against a scripted model. They need the sandbox, and so Linux.
 
+mod access;
 mod approvals;
 mod chat;
 mod editing;

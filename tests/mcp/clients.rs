@@ -18,7 +18,7 @@ async fn the_python_sdk_completes_oauth_queries_and_approves() {
     assert_eq!(modern["tools"], json!(["list_datasets", "describe_dataset", "query_dataset", "findOrder", "refund"]));
     let summary = |run: &Value| json!([run["version"], run["questions"], run["refund"]]);
     assert_eq!((summary(&modern), summary(&older)), (json!(["2026-07-28", 1, 5]), json!(["2025-11-25", 1, 10])));
-    assert_eq!(other["refund"], "Only finance may refund an order.");
+    assert_eq!(other["tools"], json!(["list_datasets", "describe_dataset", "query_dataset", "findOrder"]));
     assert!(modern["rows"] == older["rows"] && modern["rows"] != other["rows"] && other["rows"][1].is_object());
     #[cfg(unix)]
     assert!(demo.gateway.terminate().await);

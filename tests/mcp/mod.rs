@@ -8,6 +8,7 @@ mod oauth;
 mod provider;
 mod store;
 mod tokens;
+mod tool_rules;
 mod transport;
 
 use cortex_host_proto::tool::v1 as wire;
@@ -48,7 +49,7 @@ impl Site {
         let ops = if engine == Engine::Postgres { format!("url = {:?}", database.url) } else { String::new() };
         let config = format!(
             "project = 'garage'\n{}{GATEWAY}[console]\nadmins = {{ roles = ['boss'] }}\n\
-             [[tool_services]]\nendpoint = 'http://{}'\n[ops]\n{ops}\n",
+             [[tool_services]]\nendpoint = 'http://{}'\npublic = true\n[ops]\n{ops}\n",
             database.configured(&fixture("cortex.toml")),
             tools.address,
         );

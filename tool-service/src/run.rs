@@ -25,7 +25,7 @@ pub struct Run {
     pub thread_id: Option<String>,
     /// The user as Cortex knows them. A run that a trigger started may have none.
     pub user: Option<User>,
-    /// Cortex's id for this call of a tool, fit for an idempotency key.
+    /// The id of this call of a tool, fit for an idempotency key. Every call of a tool has one.
     pub tool_call_id: Option<String>,
     /// The trigger that started the run.
     pub trigger: Option<Value>,

@@ -85,7 +85,7 @@ impl Kit {
         let delegates = roster
             .iter()
             .map(|agent| (delegate_definition(&agent.manifest), Target::Agent(agent.manifest.name.clone())));
-        let own = definitions::all(&agents.calls).await.into_iter().map(|tool| {
+        let own = definitions::all(&agents.calls, caller).await.into_iter().map(|tool| {
             let target = Target::Tool(tool.name.to_string());
             (tool, target)
         });
@@ -130,7 +130,11 @@ impl Kit {
                 (Target::Dataset(name.to_owned()), more, definitions::input_of_one_dataset())
             }
             Endpoint::Tool(name) => {
-                let declared = stock.tools().find(|declared| declared.name == name).ok_or_else(Refusal::unavailable)?;
+                let shown = agents.calls.tools.shown_to(caller, &stock.tools);
+                let Some(declared) = shown.into_iter().find(|declared| declared.name == name) else {
+                    // The agent runs without a tool that its user may not call, but not without one that is down.
+                    return stock.has(Endpoint::Tool(name)).map(drop).ok_or_else(Refusal::unavailable);
+                };
                 let own_schema = serde_json::from_str(&declared.input_schema_json).unwrap_or_default();
                 (Target::Tool(name.to_owned()), String::new(), own_schema)
             }

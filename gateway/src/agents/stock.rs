@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use cortex_host_proto::agent::v1::DescribeResponse;
 use cortex_host_proto::query::v1::ListDatasetsRequest;
-use cortex_host_proto::tool::v1::Tool;
 
 use super::manifest::{Endpoint, Manifest};
 use super::{AgentServices, files};
@@ -17,7 +16,7 @@ const UNREACHABLE: &str = "The agent service cannot be reached just now.";
 pub(crate) struct Stock {
     /// `None` while no worker answers.
     datasets: Option<Vec<String>>,
-    tools: Arc<Offer>,
+    pub(crate) tools: Arc<Offer>,
     /// With none, any name will do.
     pub(crate) models: Vec<String>,
     /// Why no agent can run, or empty.
@@ -35,10 +34,6 @@ impl Stock {
         let DescribeResponse { models, obstacle } =
             service.unwrap_or_else(|_| DescribeResponse { models: Vec::new(), obstacle: UNREACHABLE.to_owned() });
         Self { datasets, tools, models, obstacle }
-    }
-
-    pub(crate) fn tools(&self) -> impl Iterator<Item = &Tool> {
-        self.tools.manifests().flat_map(|manifest| &manifest.tools)
     }
 
     /// A file's manifest, unless it is known to break a rule.
@@ -74,11 +69,13 @@ impl Stock {
         manifest.tools.iter().all(|tool| tool.endpoint().and_then(|endpoint| self.has(endpoint)) == Some(true))
     }
 
-    fn has(&self, endpoint: Endpoint<'_>) -> Option<bool> {
+    /// `None` if an outage leaves it open.
+    pub(super) fn has(&self, endpoint: Endpoint<'_>) -> Option<bool> {
         match endpoint {
             Endpoint::Dataset(name) => Some(self.datasets.as_ref()?.iter().any(|known| known == name)),
             Endpoint::Tool(name) => {
-                Some(self.tools().any(|tool| tool.name == name)).filter(|has| *has || self.tools.is_complete)
+                let has = self.tools.accepted.iter().any(|(_, manifest)| manifest.tool(name).is_some());
+                (has || self.tools.is_complete).then_some(has)
             }
         }
     }

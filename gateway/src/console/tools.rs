@@ -1,4 +1,4 @@
-//! The application's tools.
+//! The application's tools, as far as the visitor may call them.
 
 use maud::html;
 use serde_json::Value;
@@ -8,11 +8,11 @@ use super::session::Visitor;
 
 pub(super) async fn all(visitor: Visitor) -> Page {
     let offer = visitor.portal.calls.tools.recent_offer().await;
-    let tools: Vec<_> = offer.manifests().flat_map(|manifest| &manifest.tools).collect();
+    let tools = visitor.portal.calls.tools.shown_to(&visitor.caller, &offer);
     let pretty = |json: &str| format!("{:#}", serde_json::from_str::<Value>(json).unwrap_or_default());
     let content = html! {
         @if !offer.is_complete { (page::notice("warning", "A tool service cannot be used just now, so its tools are missing.")) }
-        @if tools.is_empty() { (page::empty("The application offers no tools.")) }
+        @if tools.is_empty() { (page::empty("There is no tool that you may call.")) }
         @for tool in tools {
             section.card {
                 h2 {

@@ -5,14 +5,14 @@ use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
 use super::schema;
-use crate::calls::Calls;
+use crate::calls::{Caller, Calls};
 
 pub(crate) const QUERY_GUIDE: &str = include_str!("query_guide.txt");
 
-pub(crate) async fn all(calls: &Calls) -> Vec<Tool> {
+pub(crate) async fn all(calls: &Calls, caller: &Caller) -> Vec<Tool> {
     let mut tools = if calls.workers.is_some() { for_datasets() } else { Vec::new() };
     let offer = calls.tools.recent_offer().await;
-    tools.extend(offer.manifests().flat_map(|manifest| &manifest.tools).map(for_tool));
+    tools.extend(calls.tools.shown_to(caller, &offer).into_iter().map(for_tool));
     tools
 }
 

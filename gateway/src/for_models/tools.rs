@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::calls::{Caller, Calls};
 use crate::refusal::Refusal;
-use crate::tools::Prepared;
+use crate::tools::{Prepared, new_call_id};
 
 /// The client's token is never passed on.
 pub(crate) async fn run(calls: &Calls, caller: &Caller, agent: &str, call: &Prepared) -> Result<String, Refusal> {
@@ -13,11 +13,13 @@ pub(crate) async fn run(calls: &Calls, caller: &Caller, agent: &str, call: &Prep
         "" => Value::Null.to_string(),
         subject => format!(r#"{{"id":{},"claims":{}}}"#, json!(subject), caller.claims),
     };
+    let id = new_call_id();
     let run = Run {
         agent_name: agent.to_owned(),
         user_id: caller.subject.clone(),
         user_claims_json: if caller.subject.is_empty() { String::new() } else { caller.claims.clone() },
-        context_json: format!(r#"{{"agent":{{"name":{}}},"user":{user}}}"#, json!(agent)),
+        context_json: format!(r#"{{"agent":{{"name":{}}},"user":{user},"toolCallId":"{id}"}}"#, json!(agent)),
+        tool_call_id: id,
         claims_json: caller.claims.clone(),
         ..Run::default()
     };

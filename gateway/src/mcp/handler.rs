@@ -23,11 +23,12 @@ const INSTRUCTIONS: &str = "Everything here runs as the signed-in user, and show
 const ORCHESTRATOR_INSTRUCTIONS: &str = "Each tool gives a task to one of the project's agents, which acts as the signed-in \
                                          user and answers in text. An agent remembers nothing between tasks.";
 
+/// Each request carries its [`Caller`].
 #[derive(Clone)]
 pub(super) enum Handler {
     /// The datasets and the application's tools.
     Project(Arc<Portal>),
-    /// The delegates. A request for it carries its [`Caller`].
+    /// The delegates.
     Orchestrator(Arc<Agents>),
 }
 
@@ -93,11 +94,12 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        let failed = |refusal: Refusal| ErrorData::internal_error(refusal.detail, None);
+        let caller = carried::<Caller>(&context).ok_or_else(|| failed(Refusal::internal()))?;
         let tools = match self {
-            Self::Project(portal) => definitions::all(&portal.calls).await,
+            Self::Project(portal) => definitions::all(&portal.calls, caller).await,
             Self::Orchestrator(agents) => {
-                let roster = async { agents.roster(carried::<Caller>(&context).ok_or_else(Refusal::internal)?).await };
-                let roster = roster.await.map_err(|refusal| ErrorData::internal_error(refusal.detail, None))?;
+                let roster = agents.roster(caller).await.map_err(failed)?;
                 roster.iter().map(|agent| delegate_definition(&agent.manifest)).collect()
             }
         };

@@ -91,8 +91,8 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
     let session_can_ask = elicitation::session_can_ask(&parts.headers);
     let (slot, mut cancellation) = (Slot::default(), None);
     parts.extensions.insert(slot.clone());
+    parts.extensions.insert(bearer.caller.clone());
     if let Handler::Orchestrator(_) = endpoint.handler {
-        parts.extensions.insert(bearer.caller.clone());
         let of = |id| Cancellation::of(id, &bearer, &parts.headers, &portal.calls.ops);
         if let Some(cancelled) = message.as_cancellation().map(of) {
             cancelled.send().await?;

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
+use cortex_host_config::claims::{DeclaredClaims, RequireSettings};
 use cortex_host_config::{Document, Interval, OneOrMany, Place, Problems};
 use cortex_host_ops::MAX_LIFETIME_HOURS;
-use indexmap::IndexMap;
 use serde::Deserialize;
-use serde_json::Value;
 use url::Url;
 
 use super::admins::Admins;
@@ -37,7 +36,7 @@ struct SignInSection {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ConsoleSection {
-    admins: Option<IndexMap<String, Value>>,
+    admins: Option<RequireSettings>,
 }
 
 pub(crate) struct Settings {
@@ -55,7 +54,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     /// `None` if they are turned off.
-    pub(crate) fn read(document: &Document, problems: &mut Problems) -> Option<Self> {
+    pub(crate) fn read(document: &Document, claims: &DeclaredClaims, problems: &mut Problems) -> Option<Self> {
         let mcp: McpSection = document.section("mcp", problems);
         let sign_in: SignInSection = document.section("sign_in", problems);
         let console: ConsoleSection = document.section("console", problems);
@@ -71,7 +70,7 @@ impl Settings {
             private_client_hosts: mcp.private_client_hosts,
             signs_in_with_token: sign_in.with_token.unwrap_or(true),
             provider: provider(sign_in, problems),
-            admins: console.admins.map(|rule| Admins::new(rule, document, problems)).unwrap_or_default(),
+            admins: console.admins.map(|rule| Admins::new(&rule, claims, problems)).unwrap_or_default(),
             sample_users: Vec::new(),
         };
         mcp.enabled.unwrap_or(true).then_some(settings)

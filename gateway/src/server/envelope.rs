@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::json::{Json, ParseError, Quoted};
 use crate::refusal::Refusal;
-use crate::tools::{MAX_USER_ID, Offer, Values};
+use crate::tools::{MAX_USER_ID, Offer, Values, new_call_id};
 
 pub(crate) const MAX_BODY_BYTES: usize = 4 << 20;
 pub(super) const TOKEN_HEADER: &str = "x-end-user-token";
@@ -32,7 +32,12 @@ pub(crate) fn parse(body: &[u8]) -> Result<Json, Refusal> {
 /// A tool's input and its run.
 pub(super) fn tool_call(body: &Json) -> Result<(&Json, wire::Run), Refusal> {
     let part = |key| body.get(key).ok_or_else(|| Refusal::invalid(format!("body: The key '{key}' is missing.")));
-    Ok((part("input")?, run_with_agent(part("context")?, "context.")?))
+    let (input, mut run) = (part("input")?, run_with_agent(part("context")?, "context.")?);
+    // A handler that takes it for an idempotency key would see all calls without one as the same.
+    if run.tool_call_id.is_empty() {
+        run.tool_call_id = new_call_id();
+    }
+    Ok((input, run))
 }
 
 pub(super) fn variables_call(body: &Json) -> Result<wire::Run, Refusal> {

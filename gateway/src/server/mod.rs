@@ -62,7 +62,7 @@ async fn manifest(State(server): Shared) -> Result<Response, Refusal> {
 }
 
 async fn variables(State(server): Shared, headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
-    let run = server.with_user(envelope::variables_call(&read(body).await?)?, &headers).await?;
+    let (run, _) = server.with_user(envelope::variables_call(&read(body).await?)?, &headers).await?;
     Ok(json_response(envelope::values(&server.calls.tools.resolve_variables(run).await?)))
 }
 
@@ -75,7 +75,7 @@ async fn tool(
     let body = read(body).await?;
     let Path(name) = name.map_err(|_| Refusal::invalid("There is no such tool.").with_status(StatusCode::NOT_FOUND))?;
     let (input, run) = envelope::tool_call(&body)?;
-    let run = server.with_user(run, &headers).await?;
+    let (run, is_resolver_down) = server.with_user(run, &headers).await?;
     // Cortex's id for the user need not be their `sub`, so it must not decide who is shown the audit entry.
     let subject = identity::subject(&run.claims_json);
     let client = if run.user_id.is_empty() {
@@ -83,8 +83,11 @@ async fn tool(
     } else {
         format!("{}, for {}", run.agent_name, run.user_id)
     };
-    let caller = Caller { protocol: Protocol::Cortex, subject, claims: String::new(), client };
-    let call = server.calls.prepare_tool(&caller, &name, input).await?;
+    let caller = Caller { protocol: Protocol::Cortex, subject, claims: run.claims_json.clone(), client };
+    let call = server.calls.prepare_tool(&caller, &name, input).await.map_err(|refusal| {
+        // The user might have met the tool's rule, had the token been verified.
+        if is_resolver_down && refusal.status == StatusCode::FORBIDDEN { Refusal::unavailable() } else { refusal }
+    })?;
     Ok(json_response(envelope::output(&server.calls.run_tool(&caller, &call, run).await?)))
 }
 
@@ -94,7 +97,7 @@ async fn verify(State(server): Shared, body: Body) -> Result<Response, Refusal> 
 }
 
 async fn approval_requested(State(server): Shared, headers: HeaderMap, body: Body) -> Result<StatusCode, Refusal> {
-    let run = server.with_user(envelope::event(&read(body).await?)?, &headers).await?;
+    let (run, _) = server.with_user(envelope::event(&read(body).await?)?, &headers).await?;
     server.calls.tools.notify_approval_requested(run).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -105,13 +108,15 @@ async fn read(body: Body) -> Result<Json, Refusal> {
 
 impl Server {
     /// A token that does not verify is no reason to refuse: it may be of a kind that only the handler knows.
-    async fn with_user(&self, mut run: Run, headers: &HeaderMap) -> Result<Run, Refusal> {
+    ///
+    /// Also says whether the resolver was down.
+    async fn with_user(&self, mut run: Run, headers: &HeaderMap) -> Result<(Run, bool), Refusal> {
         record_id("cortex.thread_id", Some(&run.thread_id));
-        let Some(token) = identity::sole_token(headers, envelope::TOKEN_HEADER)? else { return Ok(run) };
-        if let Some(identity) = &self.identity {
-            run.claims_json = identity.verified_claims(token).await.unwrap_or_default();
-        }
+        let Some(token) = identity::sole_token(headers, envelope::TOKEN_HEADER)? else { return Ok((run, false)) };
         token.clone_into(&mut run.token);
-        Ok(run)
+        let Some(identity) = &self.identity else { return Ok((run, false)) };
+        let verified = identity.verified_claims(token).await;
+        let is_resolver_down = verified.as_ref().is_err_and(Refusal::is_transient);
+        Ok((Run { claims_json: verified.unwrap_or_default(), ..run }, is_resolver_down))
     }
 }

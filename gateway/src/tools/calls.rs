@@ -16,6 +16,7 @@ use tonic::{Code, Status};
 
 use super::service::Service;
 use super::{CERTAIN_FOR, FRESH_FOR, Manifest, ToolServices, input};
+use crate::calls::Caller;
 use crate::json::{Json, Quoted};
 use crate::refusal::Refusal;
 
@@ -26,19 +27,29 @@ const BYSTANDER_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(crate) type Values = IndexMap<String, Box<RawValue>>;
 
-/// A call whose input fits its tool.
+/// A call that its caller may make, and whose input fits its tool.
 pub(crate) struct Prepared {
     pub(crate) name: String,
     pub(crate) input_json: String,
     pub(crate) requires_approval: bool,
     pub(crate) read_only: bool,
-    service: usize,
+    pub(crate) service: usize,
 }
 
 impl ToolServices {
     /// The one service whose manifest has something. `None` means that no service has it.
     async fn provider(&self, has: impl Fn(&Manifest) -> bool) -> Result<Option<(usize, Arc<Manifest>)>, Refusal> {
-        let find = || self.offer().accepted.iter().find(|(_, manifest)| has(manifest)).cloned();
+        self.provider_among(|_| true, has).await
+    }
+
+    /// A service that is not eligible is treated like one that lacks it, even while it is down.
+    async fn provider_among(
+        &self,
+        is_eligible: impl Fn(usize) -> bool,
+        has: impl Fn(&Manifest) -> bool,
+    ) -> Result<Option<(usize, Arc<Manifest>)>, Refusal> {
+        let provides = |(service, manifest): &&(usize, Arc<Manifest>)| is_eligible(*service) && has(manifest);
+        let find = || self.offer().accepted.iter().find(provides).cloned();
         let mut is_up = true;
         if let Some((service, _)) = find() {
             is_up = self.refresh(service, FRESH_FOR).await.is_empty();
@@ -77,31 +88,54 @@ impl ToolServices {
         &self.services[index].0
     }
 
-    /// Finds the tool and checks its input.
-    pub(crate) async fn prepare(&self, name: &str, input: &Json) -> Result<Prepared, Refusal> {
-        let (service, checked) = self.check_call(name, input).await?;
+    /// Finds the tool, applies its rule, and checks its input.
+    pub(crate) async fn prepare(&self, caller: &Caller, name: &str, input: &Json) -> Result<Prepared, Refusal> {
+        let (service, checked) = self.check_call(caller, name, input).await?;
         if checked.is_err() {
             let before = self.offer();
             self.refresh(service, CERTAIN_FOR).await;
             if !Arc::ptr_eq(&before, &self.offer()) {
-                return self.check_call(name, input).await?.1;
+                return self.check_call(caller, name, input).await?.1;
             }
         }
         checked
     }
 
-    /// The outer result is whether there is such a tool, and the inner whether the input fits.
-    async fn check_call(&self, name: &str, input: &Json) -> Result<(usize, Result<Prepared, Refusal>), Refusal> {
-        let provider = self.provider(|manifest| manifest.tool(name).is_some()).await?;
+    /// The outer result is whether the caller has such a tool, and the inner whether the input fits.
+    async fn check_call(
+        &self,
+        caller: &Caller,
+        name: &str,
+        input: &Json,
+    ) -> Result<(usize, Result<Prepared, Refusal>), Refusal> {
+        let access = self.rules.access(caller);
+        let is_shown = |service| access.shows(service, name);
+        let provider = self.provider_among(is_shown, |manifest| manifest.tool(name).is_some()).await?;
         let found = provider.as_ref().and_then(|(service, manifest)| Some((*service, manifest.tool(name)?)));
-        let (service, (tool, validator)) = found.ok_or_else(|| self.unknown_tool(name))?;
+        let (service, (tool, validator)) = found.ok_or_else(|| self.unknown_tool(caller, name))?;
+        self.admit(caller, service, name)?;
         let wire::Tool { read_only, requires_approval, .. } = *tool;
         let prepared =
             |input_json| Prepared { name: name.to_owned(), input_json, requires_approval, read_only, service };
         Ok((service, input::checked(input, tool, validator).map(prepared)))
     }
 
-    pub(crate) async fn run(&self, call: &Prepared, run: wire::Run) -> Result<Box<RawValue>, Refusal> {
+    /// Applies the tool's rule. To a person who does not meet it, the tool does not exist.
+    pub(crate) fn admit(&self, caller: &Caller, service: usize, name: &str) -> Result<(), Refusal> {
+        let access = self.rules.access(caller);
+        if !access.shows(service, name) {
+            return Err(self.unknown_tool(caller, name));
+        }
+        if !access.permits(service, name) {
+            return Err(Refusal::forbidden(format!(
+                "The user's verified claims do not allow the tool {}.",
+                Quoted(name)
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn run(&self, caller: &Caller, call: &Prepared, run: wire::Run) -> Result<Box<RawValue>, Refusal> {
         let (name, service) = (&call.name, call.service);
         let request = wire::CallToolRequest { name: name.clone(), input_json: call.input_json.clone(), run: Some(run) };
         match self
@@ -116,7 +150,7 @@ impl ToolServices {
                 self.refresh(service, Duration::ZERO).await;
                 self.provider(|manifest| manifest.tool(name).is_some())
                     .await?
-                    .ok_or_else(|| self.unknown_tool(name))?;
+                    .ok_or_else(|| self.unknown_tool(caller, name))?;
                 Err(self.refusal(service, status))
             }
             Err(status) => Err(match self.refusal(service, status) {
@@ -128,11 +162,11 @@ impl ToolServices {
         }
     }
 
-    fn unknown_tool(&self, name: &str) -> Refusal {
+    fn unknown_tool(&self, caller: &Caller, name: &str) -> Refusal {
         let offer = self.offer();
         let likeness =
             |tool: &&wire::Tool| strsim::jaro(&format!("{name:.100}").to_lowercase(), &tool.name.to_lowercase());
-        let tools = offer.manifests().flat_map(|manifest| &manifest.tools);
+        let tools = self.shown_to(caller, &offer).into_iter();
         let nearest = tools.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|tool| likeness(tool) > 0.8);
         let hint = nearest.map(|tool| format!(" Did you mean '{}'?", tool.name)).unwrap_or_default();
         Refusal::invalid(format!("There is no tool {}.{hint}", Quoted(name))).with_status(StatusCode::NOT_FOUND)
@@ -249,6 +283,11 @@ impl ToolServices {
         tracing::error!(service = self.service(service).address(), cause, "a tool service broke its contract");
         Refusal::internal()
     }
+}
+
+/// An id for one call of a tool. A client's request id or a model's call id will not do, since both are used again.
+pub(crate) fn new_call_id() -> String {
+    format!("call_{}", cortex_host_ops::random::<16>())
 }
 
 pub(super) async fn variables_of(service: &Service, run: wire::Run) -> Result<wire::ResolveVariablesResponse, Status> {

@@ -36,6 +36,7 @@ impl ToolServices {
                 problems.add(place(*index), fault);
             }
         }
+        self.rules.gaps(&offer).iter().for_each(|(place, advice)| problems.note(place, advice));
         offer.is_complete.then(|| offer.manifests().any(|manifest| manifest.resolves_users))
     }
 }

@@ -70,6 +70,11 @@ impl Offer {
         self.accepted.iter().find(|(known, _)| *known == service).map(|(_, manifest)| Arc::clone(manifest))
     }
 
+    /// Each with its service's position, whoever may call it.
+    pub(super) fn tools(&self) -> impl Iterator<Item = (usize, &wire::Tool)> {
+        self.accepted.iter().flat_map(|(service, manifest)| manifest.declared.tools.iter().map(|tool| (*service, tool)))
+    }
+
     pub(crate) fn manifests(&self) -> impl Iterator<Item = &wire::DescribeResponse> {
         self.accepted.iter().map(|(_, manifest)| &manifest.declared)
     }

@@ -3,6 +3,7 @@
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
+use cortex_host_config::claims::RequireSettings;
 use cortex_host_config::{Document, Interval, Keys};
 use cortex_host_proto::tool::v1::tool_service_client::ToolServiceClient;
 use cortex_host_proto::tool::v1::{DescribeRequest, DescribeResponse};
@@ -25,6 +26,8 @@ pub(super) struct ServiceSettings {
     key: Option<Keys>,
     timeout: Option<Interval>,
     tls: Option<ClientTls>,
+    pub(super) public: Option<bool>,
+    pub(super) require: Option<RequireSettings>,
 }
 
 pub(crate) struct Service {

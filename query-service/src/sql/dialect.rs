@@ -6,10 +6,10 @@
 use super::expression::write_test;
 use super::writer::{Sql, Writer};
 use crate::catalog::{Column, Meets};
+use crate::claims::ClaimType;
 use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
 use crate::schema::Storage;
-use crate::claims::ClaimType;
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 

@@ -5,9 +5,9 @@ use super::expression::write_test;
 use super::writer::{Identifier, Sql, With, Writer};
 use crate::calendar::Moment;
 use crate::catalog::Meets;
+use crate::claims::ClaimType;
 use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test};
 use crate::schema::Storage;
-use crate::claims::ClaimType;
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 

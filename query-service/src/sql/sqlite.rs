@@ -9,11 +9,11 @@ use super::expression::write_test;
 use super::writer::{Sql, With, Writer};
 use crate::calendar::{DAY, Moment};
 use crate::catalog::Meets;
+use crate::claims::ClaimType;
 use crate::database::date_encodings;
 use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
 use crate::schema::{Affinity, Collation, Storage};
-use crate::claims::ClaimType;
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 

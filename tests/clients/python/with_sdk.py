@@ -39,13 +39,16 @@ async def session(url, user, mode):
     async with Client(url, auth=BrowserAuth("Test", open_url=open_url), mode=mode, elicitation_callback=approve) as mcp:
         query = {"select": ["number"], "filter": {"col": "status", "op": "eq", "value": "shipped"}, "limit": 2}
         rows = (await mcp.call_tool("query_dataset", {"dataset": "orders", "query": query})).structured_content["rows"]
-        refund = await mcp.call_tool("refund", {"number": rows[0]["number"], "amountCents": 5})
+        tools = [tool.name for tool in (await mcp.list_tools()).tools]
+        refund = None
+        if "refund" in tools:
+            refund = await mcp.call_tool("refund", {"number": rows[0]["number"], "amountCents": 5})
         return {
             "version": mcp.protocol_version,
-            "tools": [tool.name for tool in (await mcp.list_tools()).tools],
+            "tools": tools,
             "rows": rows,
             "questions": len(questions),
-            "refund": refund.content[0].text if refund.is_error else refund.structured_content["refundedCents"],
+            "refund": refund and refund.structured_content["refundedCents"],
         }
 
 

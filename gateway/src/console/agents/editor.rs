@@ -45,8 +45,9 @@ impl<'e> Editor<'e> {
     pub(super) async fn endpoints(&self) -> Result<Vec<String>, Refusal> {
         let agents = self.visitor.agents()?;
         let (datasets, stock) = (agents.calls.datasets(&self.visitor.caller, None).await?, agents.stock().await?);
+        let tools = agents.calls.tools.shown_to(&self.visitor.caller, &stock.tools);
         let mut endpoints: Vec<_> = (datasets.iter().map(|dataset| format!("dataset.{}", dataset.name)))
-            .chain(stock.tools().map(|tool| format!("tool.{}", tool.name)))
+            .chain(tools.iter().map(|tool| format!("tool.{}", tool.name)))
             .chain(self.agent.manifest.tools.iter().map(|tool| tool.endpoint.clone()))
             .collect();
         endpoints.sort();

@@ -13,9 +13,9 @@ use super::dialect::{Dialect, Syntax, like_pattern, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Identifier, Sql, Writer};
 use crate::catalog::{Column, Meets};
+use crate::claims::ClaimType;
 use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test, Unit};
 use crate::schema::{Encoding, Storage};
-use crate::claims::ClaimType;
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 

@@ -380,7 +380,7 @@ type Run struct {
 	UserId string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	// The object that Cortex holds about that user. Empty when it sent none.
 	UserClaimsJson string `protobuf:"bytes,4,opt,name=user_claims_json,json=userClaimsJson,proto3" json:"user_claims_json,omitempty"`
-	// Cortex's id for this call of a tool, fit for an idempotency key. Empty when it sent none.
+	// The id of this call of a tool, fit for an idempotency key. It is Cortex's, or else one that the gateway has made.
 	ToolCallId string `protobuf:"bytes,5,opt,name=tool_call_id,json=toolCallId,proto3" json:"tool_call_id,omitempty"`
 	// The trigger that started the run. Empty when none did.
 	TriggerJson string `protobuf:"bytes,6,opt,name=trigger_json,json=triggerJson,proto3" json:"trigger_json,omitempty"`

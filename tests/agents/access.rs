@@ -1,0 +1,24 @@
+//! A run can do what its caller may, and no more.
+
+use serde_json::{Value, json};
+
+use super::Office;
+use crate::mcp::admin;
+use crate::support::Engine;
+use crate::support::Move::{Call, Say};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_has_only_the_tools_that_its_caller_may_call() {
+    let rule = "[tools.look]\nrequire = { roles = ['boss'] }";
+    let office = Office::with(Engine::Sqlite, json!({}), |config| config + rule).await;
+    let was_offered = |name: &str| office.model.heard()[0].body["tools"].to_string().contains(&format!("\"{name}\""));
+    for (claims, may_call, calls) in [(Value::Null, false, 0), (admin(), true, 3)] {
+        office.model.will([Call("peek", json!({})), Call("peek", json!({})), Say("Done")]);
+        assert_eq!(office.user(&claims).delegate().await.answer(), "Done");
+        assert_eq!((was_offered("peek"), was_offered("settle")), (may_call, true));
+
+        office.model.will([Call("look", json!({})), Say("Done")]);
+        office.browser(&claims).await.post("/console/chat", &[("task", "Look")]).await.assert_says(200, "Done");
+        assert_eq!((was_offered("look"), office.site.tool_call_ids().len()), (may_call, calls));
+    }
+}
