@@ -1,9 +1,10 @@
 //! What the guardrails say to the model, and how the verifier's reply is read.
 
 use cortex_host_proto::agent::v1::{Exchange, Guardrails};
-use genai::chat::ChatRequest;
 use serde::Serialize;
 use serde_json::json;
+
+use crate::model::{Message, Prompt, Tool};
 
 pub(crate) const UNGROUNDED: &str = "That answer rests on no tool result, so it cannot be given. Call a tool first, \
                                      and answer from what it returns.";
@@ -36,19 +37,18 @@ pub(crate) fn instructions(persona: &str, guardrails: &Guardrails) -> String {
 
 /// The verifier needs what the agent knew, to make sense of "and in June?", or of a column's unit.
 pub(crate) fn verification(
-    frame: &ChatRequest,
+    instructions: &str,
+    tools: &[Tool],
     history: &[Exchange],
     task: &str,
     evidence: &[Evidence],
     answer: &str,
-) -> ChatRequest {
-    let used = frame.tools.iter().flatten().filter(|tool| evidence.iter().any(|call| call.tool == tool.name.as_str()));
-    let tools: Vec<_> =
-        used.map(|tool| json!({ "name": tool.name.as_str(), "description": tool.description })).collect();
+) -> Prompt<'static> {
+    let used: Vec<_> = tools.iter().filter(|tool| evidence.iter().any(|call| call.tool == tool.name)).collect();
     let earlier: Vec<_> = history.iter().map(|said| json!({ "task": said.question, "answer": said.answer })).collect();
-    let background = json!({ "instructions": frame.system, "tools": tools, "earlier": earlier });
+    let background = json!({ "instructions": instructions, "tools": used, "earlier": earlier });
     let case = json!({ "background": background, "task": task, "tool_calls": evidence, "answer": answer });
-    ChatRequest::from_user(case.to_string()).with_system(VERIFIER)
+    Prompt { instructions: VERIFIER, tools: &[], messages: vec![Message::User(case.to_string())] }
 }
 
 /// Anything but a plain yes is a no, and so is a reply that has both words.

@@ -1,6 +1,6 @@
 //! A child process as its parent sees it: a fresh folder, an empty environment, one channel, and nothing left behind.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 use std::{fmt, io};
@@ -37,7 +37,7 @@ pub(crate) struct Child {
     process: Group,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
-    folder: TempDir,
+    folder: Option<TempDir>,
     /// Why it is in no sandbox.
     pub(crate) unconfined: Option<String>,
 }
@@ -65,8 +65,10 @@ impl Launcher {
             folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
             command.process_group(0);
         }
-        let folder = folder.prefix("cortex-agent-").tempdir()?;
-        command.args(&self.program.arguments).env_clear().current_dir(&folder);
+        // The child can open no file, so it does as well without a folder where a container has no place for one.
+        let folder = folder.prefix("cortex-agent-").tempdir().ok();
+        command.args(&self.program.arguments).env_clear();
+        command.current_dir(folder.as_ref().map_or(Path::new("/"), TempDir::path));
         let mut process = Group(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
         let (input, output) = process.0.stdin.take().zip(process.0.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Child { process, input, output: BufReader::new(output), folder, unconfined: None })
@@ -102,7 +104,7 @@ impl Child {
 
     pub(crate) async fn end(mut self) {
         self.process.kill();
-        if let Err(error) = self.process.0.wait().await.and(self.folder.close()) {
+        if let Err(error) = self.process.0.wait().await.and(self.folder.map_or(Ok(()), TempDir::close)) {
             tracing::warn!(%error, "an agent's process left something behind");
         }
     }

@@ -7,14 +7,13 @@ use std::time::Duration;
 use cortex_host_proto::agent::v1::run_request::Step;
 use cortex_host_proto::agent::v1::run_response::Event;
 use cortex_host_proto::agent::v1::{self as wire, Outcome, Verdict};
-use genai::chat::{ChatMessage, ChatRequest, MessageContent, Tool, ToolResponse};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
 use crate::channel::{Asks, Brief, Called, Reply, Request, Turn};
 use crate::guardrails::{self, Evidence};
-use crate::model::{Model, Models, Response};
+use crate::model::{Message, Model, Models, Prompt, Replay, Response, Tool};
 use crate::process::Child;
 
 const MAX_TIMEOUT: Duration = Duration::from_hours(1);
@@ -27,12 +26,15 @@ const MAX_WRITTEN_BYTES: usize = 256 * 1024;
 /// Beside one for each tool call: an answer that is objected to, the call too many, and the last answer.
 const SPARE_REPLIES: usize = 3;
 
+const EMPTY: &str = "(empty)";
+
 /// A [`wire::Start`] that has been found sound.
 pub(crate) struct Plan {
     handle: String,
     model: Model,
-    /// The instructions and the tools, which go with each call of the model whatever the child says.
-    frame: ChatRequest,
+    /// These and the tools go with each call of the model, whatever the child says.
+    instructions: String,
+    tools: Vec<Tool>,
     guardrails: wire::Guardrails,
     history: Vec<wire::Exchange>,
     task: String,
@@ -43,7 +45,7 @@ pub(crate) struct Run {
     plan: Plan,
     steps: Streaming<wire::RunRequest>,
     events: mpsc::Sender<Event>,
-    replies: Vec<MessageContent>,
+    replies: Vec<Replay>,
     evidence: Vec<Evidence>,
     has_objected: bool,
 }
@@ -58,17 +60,16 @@ impl Plan {
         if !(1..=MAX_TOOL_CALLS).contains(&guardrails.max_tool_calls) || timeout.is_zero() || timeout > MAX_TIMEOUT {
             return Err(Status::invalid_argument("max_tool_calls or timeout_ms is out of its range."));
         }
-        let tool = |tool: wire::Tool| {
-            let schema = serde_json::from_str(&tool.input_schema_json);
-            let schema = schema.map_err(|_| Status::invalid_argument("A tool's input schema is not JSON."))?;
-            Ok::<_, Status>(Tool::new(tool.name).with_description(tool.description).with_schema(schema))
+        let tool = |wire::Tool { name, description, input_schema_json }| {
+            let input_schema = serde_json::from_str(&input_schema_json);
+            let input_schema =
+                input_schema.map_err(|_| Status::invalid_argument("A tool's input schema is not JSON."))?;
+            Ok::<_, Status>(Tool { description: unless_blank(description, &name), name, input_schema })
         };
         let tools = tools.into_iter().map(tool).collect::<Result<Vec<_>, _>>()?;
-        let mut frame = ChatRequest::default().with_system(guardrails::instructions(&persona, &guardrails));
-        // Providers refuse an empty list.
-        frame.tools = Some(tools).filter(|tools| !tools.is_empty());
+        let instructions = guardrails::instructions(&persona, &guardrails);
         let model = models.find(&model).map_err(Status::failed_precondition)?;
-        Ok(Self { handle, model, frame, guardrails, history, task, timeout })
+        Ok(Self { handle, model, instructions, tools, guardrails, history, task, timeout })
     }
 }
 
@@ -115,23 +116,25 @@ impl Run {
             return Err(broken("it keeps asking the model"));
         }
         let message = |turn| match turn {
-            Turn::User(text) => Some(ChatMessage::user(text)),
-            Turn::Assistant(text) => Some(ChatMessage::assistant(text)),
-            Turn::Reply(number) => self.replies.get(number).cloned().map(ChatMessage::assistant),
+            Turn::User(text) => Some(Message::User(unless_blank(text, EMPTY))),
+            Turn::Assistant(text) => Some(Message::Assistant(unless_blank(text, EMPTY))),
+            Turn::Reply(number) => self.replies.get(number).map(Message::Reply),
             Turn::Results(results) => {
-                Some(results.into_iter().map(|(id, text)| ToolResponse::new(id, text)).collect::<Vec<_>>().into())
+                Some(Message::Results(results.into_iter().map(|(id, text)| (id, unless_blank(text, EMPTY))).collect()))
             }
         };
         let messages = turns.into_iter().map(message).collect::<Option<_>>();
         let messages = messages.ok_or_else(|| broken("it names a reply that was not given"))?;
-        let Response { content, calls, .. } = self.ask(ChatRequest { messages, ..self.plan.frame.clone() }).await?;
-        let reply = Reply { number: self.replies.len(), text: content.joined_texts().unwrap_or_default(), calls };
-        self.replies.push(content);
-        Ok(reply)
+        let Plan { model, instructions, tools, .. } = &mut self.plan;
+        let asked = model.ask(&Prompt { instructions, tools, messages }).await;
+        let Response { text, calls, replay, .. } = self.accept(asked).await?;
+        self.replies.push(replay);
+        Ok(Reply { number: self.replies.len() - 1, text, calls })
     }
 
-    async fn ask(&mut self, request: ChatRequest) -> Going<Response> {
-        let response = self.plan.model.ask(request).await.map_err(|reason| ending(Verdict::Failed, reason))?;
+    /// Reports a reply's tokens, and ends the run unless it is whole.
+    async fn accept(&mut self, asked: Result<Response, &str>) -> Going<Response> {
+        let response = asked.map_err(|reason| ending(Verdict::Failed, reason))?;
         self.tell(Event::Usage(response.usage)).await?;
         response.shortfall.map_or(Ok(response), |reason| Err(ending(Verdict::Failed, reason)))
     }
@@ -178,9 +181,10 @@ impl Run {
     }
 
     async fn verify(&mut self, answer: &str) -> Going<Outcome> {
-        let Plan { frame, history, task, .. } = &self.plan;
-        let review = self.ask(guardrails::verification(frame, history, task, &self.evidence, answer)).await?.content;
-        let review = format!("{:.2000}", review.joined_texts().unwrap_or_default());
+        let Plan { model, instructions, tools, history, task, .. } = &mut self.plan;
+        let prompt = guardrails::verification(instructions, tools, history, task, &self.evidence, answer);
+        let asked = model.ask(&prompt).await;
+        let review = self.accept(asked).await?.text;
         let outcome = match guardrails::is_supported(&review) {
             true => ending(Verdict::Verified, ""),
             false => ending(
@@ -188,12 +192,17 @@ impl Run {
                 "The agent's answer is withheld, because the tools' results do not support it.",
             ),
         };
-        Ok(Outcome { review, ..outcome })
+        Ok(Outcome { review: format!("{review:.2000}"), ..outcome })
     }
 
     async fn tell(&mut self, event: Event) -> Going<()> {
         self.events.send(event).await.map_err(|_| caller_left())
     }
+}
+
+/// Anthropic and Bedrock refuse blank text.
+fn unless_blank(text: String, instead: &str) -> String {
+    if text.trim().is_empty() { instead.to_owned() } else { text }
 }
 
 fn check_size(bytes: usize) -> Going<()> {

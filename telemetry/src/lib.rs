@@ -1,13 +1,17 @@
-//! Logs, metrics and traces. One trace follows a call across every hop, by W3C Trace Context.
+//! Logs, metrics and traces. One trace follows a call across every hop.
 //!
 //! Spans are the host's own, and never hold a literal, a claim, a token or a row.
 
+#[cfg(feature = "export")]
+mod exporters;
 #[cfg(feature = "grpc")]
 mod grpc;
 #[cfg(feature = "export")]
 mod logs;
 mod metrics;
 mod propagation;
+#[cfg(feature = "export")]
+mod propagators;
 #[cfg(feature = "export")]
 mod setup;
 

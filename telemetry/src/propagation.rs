@@ -1,4 +1,4 @@
-//! Carries a trace in `traceparent` and `tracestate` headers.
+//! Carries a trace in headers, as the process's propagator writes them.
 
 use http::HeaderMap;
 use opentelemetry::context::FutureExt;

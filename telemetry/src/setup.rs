@@ -6,16 +6,15 @@ use std::sync::atomic::Ordering;
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{KeyValue, global};
-use opentelemetry_otlp::{MetricExporter, SpanExporter};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
-use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::filter::{EnvFilter, FilterExt, filter_fn};
 use tracing_subscriber::prelude::*;
 
 use crate::logs::{JsonLines, TextFields};
 use crate::metrics::IS_EXPORTED;
+use crate::{exporters, propagators};
 
 const DEFAULT_LOG_LEVEL: &str = "info,opentelemetry=warn";
 
@@ -33,11 +32,11 @@ impl Telemetry {
         let mut telemetry = Self { traces: None, metrics: None };
         if is_wanted("TRACES") {
             let provider = SdkTracerProvider::builder().with_resource(resource(service_name));
-            telemetry.traces = Some(provider.with_batch_exporter(SpanExporter::builder().build()?).build());
+            telemetry.traces = Some(provider.with_batch_exporter(exporters::for_traces()?).build());
         }
         if is_wanted("METRICS") {
             let provider = SdkMeterProvider::builder().with_resource(resource(service_name));
-            let provider = provider.with_periodic_exporter(MetricExporter::builder().build()?).build();
+            let provider = provider.with_periodic_exporter(exporters::for_metrics()?).build();
             global::set_meter_provider(provider.clone());
             IS_EXPORTED.store(true, Ordering::Relaxed);
             telemetry.metrics = Some(provider);
@@ -66,7 +65,7 @@ impl Telemetry {
         let is_exporting = telemetry.traces.is_some();
         let wanted = filter_fn(move |metadata| is_exporting || metadata.is_event());
         tracing_subscriber::registry().with(spans).with(logs).with(wanted).try_init()?;
-        global::set_text_map_propagator(TraceContextPropagator::new());
+        global::set_text_map_propagator(propagators::named(&setting("OTEL_PROPAGATORS").unwrap_or_default()));
         Ok(telemetry)
     }
 }
@@ -81,15 +80,15 @@ impl Drop for Telemetry {
     }
 }
 
-fn setting(name: &str) -> Option<String> {
+pub(crate) fn setting(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn is_wanted(signal: &str) -> bool {
     let is = |name: &str, value| setting(name).is_some_and(|set| set.eq_ignore_ascii_case(value));
-    let collector =
-        setting("OTEL_EXPORTER_OTLP_ENDPOINT").or(setting(&format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")));
-    collector.is_some() && !is("OTEL_SDK_DISABLED", "true") && !is(&format!("OTEL_{signal}_EXPORTER"), "none")
+    exporters::otlp_setting(signal, "ENDPOINT").is_some()
+        && !is("OTEL_SDK_DISABLED", "true")
+        && !is(&format!("OTEL_{signal}_EXPORTER"), "none")
 }
 
 fn resource(service_name: &'static str) -> Resource {

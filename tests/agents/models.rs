@@ -35,9 +35,9 @@ async fn anthropic() {
     let Heard { path, headers, body } = second_request(change, &[]).await;
     assert_eq!((&*path, headers["x-api-key"].to_str().unwrap()), ("/v1/messages", "model-key"));
     assert!(headers.contains_key("anthropic-version") && body["system"].to_string().contains("You keep the books."));
-    assert_eq!((&body["model"], &body["max_tokens"]), (&json!("tiny-1"), &json!(4096)));
+    assert_eq!((&body["model"], &body["max_tokens"]), (&json!("tiny-1"), &json!(21_333)));
     assert_eq!(body["tools"][0]["input_schema"]["required"], json!(["query"]));
-    assert_eq!(body["messages"][1]["content"][0]["type"], "tool_use");
+    assert_eq!(body["messages"][1]["content"][1]["type"], "tool_use");
     assert_eq!(
         body["messages"][2]["content"],
         json!([{ "type": "tool_result", "content": ROWS, "tool_use_id": "c1" }])
@@ -70,6 +70,65 @@ async fn bedrock() {
         );
         assert_eq!(signed.body, body);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_family_of_models_calls_a_tool_and_goes_on() {
+    for (provider, id, more, path) in [
+        ("openai", "gpt-5.6-luna", "reasoning_effort = 'low'", "/v1/responses"),
+        ("openai", "prod-5.6", "", "/v1/responses"),
+        ("openai", "prod-gpt5", "max_tokens = 9000", "/v1/chat/completions"),
+        ("openai", "gemini-3-pro", "", "/v1/chat/completions"),
+        ("openai", "deepseek-v4", "", "/v1/chat/completions"),
+        ("anthropic", "claude-3-haiku", "", "/v1/messages"),
+    ] {
+        let change = |config: String| config.replace("openai", provider).replace("vendor/tiny-medium", id) + more;
+        let office = Office::with(Engine::Sqlite, json!({}), change).await;
+        office.model.will([query_sites(), Say("Done")]);
+        assert_eq!(office.user(&crate::mcp::rival()).delegate().await.answer(), "Done", "{id}");
+        let last = office.model.heard().pop().unwrap();
+        assert!(last.path == path && last.body.to_string().contains("Rival Yard"), "{id}: {}", last.body);
+    }
+}
+
+/// One is named like Anthropic's own search, one has no description, and together they are more than OpenAI takes.
+#[tokio::test(flavor = "multi_thread")]
+async fn every_provider_takes_any_set_of_tools() {
+    for provider in ["openai", "anthropic", "bedrock"] {
+        let office = Office::with(Engine::Sqlite, json!({}), |config| config.replace("openai", provider)).await;
+        let tool = |name: String| cortex_host_proto::tool::v1::Tool {
+            name,
+            input_schema_json: r#"{"type": "object", "properties": {"any": true, "list": {"type": "array"}}}"#
+                .to_owned(),
+            read_only: true,
+            ..Default::default()
+        };
+        let names = ["web_search".to_owned()].into_iter().chain((0..140).map(|number| format!("tool{number}")));
+        office.site.tools.script().manifest.tools.extend(names.map(tool));
+        eventually("the tools are listed", async || office.site.user().tools().await.len() > 140).await;
+        let last = json!({ "name": "tool139", "input": { "any": 1 } });
+        office.model.will([Call("web_search", json!({})), Call("call_other_tool", last), Say("All done")]);
+        let browser = office.browser(&Value::Null).await;
+        browser.post("/console/chat", &[("task", "Look."), ("history", "[]")]).await.assert_says(200, "All done");
+        let calls = office.site.tool_calls();
+        assert!(calls[0].contains("web_search") && calls[1].contains("tool139"), "{provider}: {calls:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn thinking_in_the_text_is_neither_the_answer_nor_the_verdict() {
+    let office = Office::start(json!({ "verify": true })).await;
+    office.model.will([
+        query_sites(),
+        Say("<think>Hm.</think>Four."),
+        Say("<think>UNSUPPORTED? No.</think> SUPPORTED"),
+    ]);
+    assert_eq!(office.user(&Value::Null).delegate().await.answer(), "Four.");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_needs_no_temporary_folder() {
+    second_request(|config| config, &[("TMPDIR", "/absent")]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

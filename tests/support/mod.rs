@@ -14,6 +14,8 @@ mod names;
 mod peers;
 mod postgres;
 mod process;
+#[cfg(target_os = "linux")]
+mod provider_rules;
 mod scripted;
 
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! A model that follows a script, in the wire format of whichever provider it is called as.
+//! A model that follows a script, in the wire format of whichever provider it is called as, and under its rules.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
+
+use super::provider_rules::{self, REASONING, SIGNATURE};
 
 /// Each reply costs 10 tokens in and 3 out.
 #[derive(Clone)]
@@ -41,12 +43,17 @@ impl Model {
         let state = Arc::<Mutex<State>>::default();
         let shared = Arc::clone(&state);
         let serve = async move |uri: Uri, headers: HeaderMap, body: String| {
+            let (path, body): (_, Value) = (uri.path(), serde_json::from_str(&body).unwrap());
+            let (verdict, model) = (provider_rules::check(path, &body), body["model"].to_string());
             let next = {
                 let State { moves, heard } = &mut *shared.lock().unwrap();
-                heard.push(Heard { path: uri.path().to_owned(), headers, body: serde_json::from_str(&body).unwrap() });
-                if moves.len() > 1 { moves.pop_front() } else { moves.front().cloned() }
+                heard.push(Heard { path: path.to_owned(), headers, body });
+                verdict.map(|()| if moves.len() > 1 { moves.pop_front() } else { moves.front().cloned() })
             };
-            respond(uri.path(), next.unwrap()).await
+            match next {
+                Ok(next) => respond(path, &model, next.unwrap()).await,
+                Err(message) => json_response(400, &json!({ "error": { "message": message } })),
+            }
         };
         Self { url: super::mock_server(axum::Router::new().fallback(serve)).await, state }
     }
@@ -70,37 +77,71 @@ impl Model {
     }
 }
 
-async fn respond(path: &str, next: Move) -> Response {
-    let (openai, anthropic, bedrock, ending) = match next {
-        Move::Say(text) => {
-            (json!({ "content": text }), json!({ "type": "text", "text": text }), json!({ "text": text }), "end_turn")
-        }
-        Move::Call(name, input) => (
-            json!({ "tool_calls": [{ "id": "c1", "type": "function", "function": { "name": name, "arguments": input.to_string() } }] }),
-            json!({ "type": "tool_use", "id": "c1", "name": name, "input": input }),
-            json!({ "toolUse": { "toolUseId": "c1", "name": name, "input": input } }),
-            "tool_use",
-        ),
+async fn respond(path: &str, model: &str, next: Move) -> Response {
+    let (text, call) = match next {
+        Move::Say(text) => (text, None),
+        // Models do put a blank text before a call.
+        Move::Call(name, input) => ("\n\n", Some((name, input))),
         Move::Refuse(status) => {
-            let body = r#"{"error": {"type": "some_fault", "message": "a secret"}}"#;
-            return (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")], body).into_response();
+            return json_response(status, &json!({ "error": { "type": "some_fault", "message": "a secret" } }));
         }
-        Move::Send(body) => return ([("content-type", "application/json")], body.to_string()).into_response(),
+        Move::Send(body) => return json_response(200, &body),
         Move::Hang => std::future::pending().await,
     };
+    let ending = if call.is_some() { "tool_use" } else { "end_turn" };
+    let usage = json!({ "input_tokens": 10, "output_tokens": 3 });
     let body = match path.rsplit('/').next().unwrap() {
-        "completions" => json!({
-            "choices": [{ "message": openai, "finish_reason": if ending == "tool_use" { "tool_calls" } else { "stop" } }],
-            "usage": { "prompt_tokens": 10, "completion_tokens": 3 },
-        }),
-        "messages" => {
-            json!({ "content": [anthropic], "stop_reason": ending, "usage": { "input_tokens": 10, "output_tokens": 3 } })
+        "completions" => completion(model, text, call),
+        "responses" => {
+            let item = call.map_or_else(
+                || json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] }),
+                |(name, input)| json!({ "type": "function_call", "call_id": "c1", "name": name, "arguments": input.to_string() }),
+            );
+            let reasoning = json!({ "type": "reasoning", "summary": [], "encrypted_content": SIGNATURE });
+            json!({ "status": "completed", "error": null, "output": [reasoning, item], "usage": usage })
         }
-        _ => json!({
-            "output": { "message": { "role": "assistant", "content": [bedrock] } },
-            "stopReason": ending,
-            "usage": { "inputTokens": 10, "outputTokens": 3, "totalTokens": 13 },
-        }),
+        "messages" => {
+            let thinking = json!({ "type": "thinking", "thinking": REASONING, "signature": SIGNATURE });
+            let mut content = vec![thinking, json!({ "type": "text", "text": text })];
+            content.extend(
+                call.map(|(name, input)| json!({ "type": "tool_use", "id": "c1", "name": name, "input": input })),
+            );
+            json!({ "content": content, "stop_reason": ending, "usage": usage })
+        }
+        _ => {
+            let mut content = vec![json!({ "text": text })];
+            content.extend(
+                call.map(|(name, input)| json!({ "toolUse": { "toolUseId": "c1", "name": name, "input": input } })),
+            );
+            json!({
+                "output": { "message": { "role": "assistant", "content": content } },
+                "stopReason": ending,
+                "usage": { "inputTokens": 10, "outputTokens": 3, "totalTokens": 13 },
+            })
+        }
     };
-    ([("content-type", "application/json")], body.to_string()).into_response()
+    json_response(200, &body)
+}
+
+fn completion(model: &str, text: &str, call: Option<(&str, Value)>) -> Value {
+    let (mut message, ending) = (json!({ "content": text }), if call.is_some() { "tool_calls" } else { "stop" });
+    if let Some((name, input)) = call {
+        let function = json!({ "name": name, "arguments": input.to_string() });
+        message = json!({ "content": null, "tool_calls": [{ "id": "c1", "type": "function", "function": function }] });
+        if model.contains("gemini") {
+            message["tool_calls"][0]["extra_content"] = json!({ "google": { "thought_signature": SIGNATURE } });
+        }
+    }
+    if model.contains("deepseek") {
+        message["reasoning_content"] = REASONING.into();
+    }
+    json!({
+        "choices": [{ "message": message, "finish_reason": ending }],
+        "usage": { "prompt_tokens": 10, "completion_tokens": 3 },
+    })
+}
+
+fn json_response(status: u16, body: &Value) -> Response {
+    let headers = [("content-type", "application/json"), ("retry-after", "0")];
+    (StatusCode::from_u16(status).unwrap(), headers, body.to_string()).into_response()
 }

@@ -1,37 +1,43 @@
-//! The environment's models, through genai. Only the parent has their key.
+//! The environment's models. Only the parent has their key.
 
+mod api;
+#[cfg(feature = "aws-credentials")]
+mod aws;
+mod connection;
+mod conversation;
+mod dialect;
 mod failure;
-mod response;
 mod settings;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use genai::adapter::AdapterKind;
-use genai::chat::{ChatRequest, ChatResponse};
-use genai::resolver::{AuthData, Endpoint};
-use genai::{ModelIden, ServiceTarget};
 use indexmap::IndexMap;
-use tokio::task::JoinSet;
 use tracing::Instrument;
 use tracing::field::Empty;
 
+use self::connection::Connection;
+pub(crate) use self::conversation::{Message, Prompt, Replay, Response, Tool};
+use self::dialect::{Dialect, Effort};
 use self::failure::Failure;
-pub(crate) use self::response::Response;
+use self::settings::Provider;
 
 pub(crate) struct Models {
-    client: genai::Client,
-    adapter: AdapterKind,
-    /// Without one, the provider's own.
-    endpoint: Option<Endpoint>,
-    auth: AuthData,
+    provider: Provider,
+    connection: Connection,
     default: String,
     catalogue: IndexMap<String, String>,
+    max_tokens: Option<u32>,
+    reasoning_effort: Option<Effort>,
+    /// By id, what has worked for each model that refused the usual dialect.
+    amended: Mutex<HashMap<String, Dialect>>,
 }
 
-#[derive(Clone)]
+/// A model as one run calls it.
 pub(crate) struct Model {
     models: Arc<Models>,
     id: String,
+    dialect: Dialect,
 }
 
 impl Models {
@@ -44,48 +50,57 @@ impl Models {
         let name = if name.is_empty() { &self.default } else { name };
         let id = if self.catalogue.is_empty() { Some(name) } else { self.catalogue.get(name).map(String::as_str) };
         let id = id.ok_or_else(|| format!("The host's catalogue has no model '{name}'."))?;
-        Ok(Model { models: Arc::clone(self), id: id.to_owned() })
+        let usual = || Dialect::usual(self.provider, id, self.max_tokens, self.reasoning_effort);
+        let dialect = self.amended().get(id).copied().unwrap_or_else(usual);
+        Ok(Model { models: Arc::clone(self), id: id.to_owned(), dialect })
+    }
+
+    fn amended(&self) -> MutexGuard<'_, HashMap<String, Dialect>> {
+        self.amended.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Model {
     /// Fails with a sentence for the end user.
-    pub(crate) async fn ask(&self, request: ChatRequest) -> Result<Response, String> {
-        let provider = match self.models.adapter {
-            AdapterKind::OpenAI => "openai",
-            AdapterKind::Anthropic => "anthropic",
-            _ => "aws.bedrock",
-        };
+    pub(crate) async fn ask(&mut self, prompt: &Prompt<'_>) -> Result<Response, &'static str> {
         let span = tracing::info_span!(
             "chat",
             otel.name = format!("chat {}", self.id),
             otel.kind = "client",
             otel.status_code = Empty,
             gen_ai.operation.name = "chat",
-            gen_ai.provider.name = provider,
+            gen_ai.provider.name = self.models.provider.name(),
             gen_ai.request.model = self.id,
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
         );
-        let response = self.ask_patiently(request).instrument(span.clone()).await.inspect_err(|_| {
+        let response = self.ask_patiently(prompt).instrument(span.clone()).await.inspect_err(|_| {
             span.record("otel.status_code", "error");
         })?;
         span.record("gen_ai.usage.input_tokens", i64::from(response.usage.input_tokens));
         span.record("gen_ai.usage.output_tokens", i64::from(response.usage.output_tokens));
-        Ok(response)
+        Ok(Response { text: prompt.without_thinking(&response.text).to_owned(), ..response })
     }
 
-    async fn ask_patiently(&self, request: ChatRequest) -> Result<Response, String> {
-        let mut attempts = 0;
+    async fn ask_patiently(&mut self, prompt: &Prompt<'_>) -> Result<Response, &'static str> {
+        let (mut attempts, first_dialect) = (0, self.dialect);
         loop {
-            // genai blocks its task while it gets AWS credentials, which must not hold up the run's timeout.
-            let mut task = JoinSet::new();
-            task.spawn(self.clone().ask_once(request.clone()));
-            let outcome = task.join_next().await.and_then(Result::ok).ok_or_else(Failure::panic);
-            let failure = match outcome.and_then(Response::read) {
-                Ok(response) => return Ok(response),
+            let failure = match self.ask_once(prompt).await {
+                Ok(response) => {
+                    if self.dialect != first_dialect {
+                        self.models.amended().insert(self.id.clone(), self.dialect);
+                    }
+                    return Ok(response);
+                }
                 Err(failure) => failure,
             };
+            let amended = failure.rejection.as_ref().and_then(|rejection| self.dialect.amended_for(rejection));
+            // A reply can go back only to the API that gave it.
+            if let Some(dialect) = amended.filter(|dialect| dialect.api == self.dialect.api || !prompt.has_replies()) {
+                tracing::info!(model = self.id, cause = failure.cause, ?dialect, "the model is asked another way");
+                self.dialect = dialect;
+                continue;
+            }
             attempts += 1;
             let pause = failure.pause_after(attempts);
             tracing::warn!(
@@ -98,10 +113,9 @@ impl Model {
         }
     }
 
-    async fn ask_once(self, request: ChatRequest) -> genai::Result<ChatResponse> {
-        let Models { client, adapter, endpoint, auth, .. } = &*self.models;
-        let usual = client.resolve_service_target(ModelIden::new(*adapter, self.id)).await?;
-        let endpoint = endpoint.clone().unwrap_or(usual.endpoint);
-        client.exec_chat(ServiceTarget { endpoint, auth: auth.clone(), model: usual.model }, request, None).await
+    async fn ask_once(&self, prompt: &Prompt<'_>) -> Result<Response, Failure> {
+        let request = api::request(&self.id, &self.dialect, prompt).map_err(Failure::unsent)?;
+        let reply = self.models.connection.post(&self.dialect.api.path(&self.id), request).await?;
+        self.dialect.api.read(&reply).map_err(Failure::of_reading)
     }
 }

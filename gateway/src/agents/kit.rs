@@ -1,5 +1,7 @@
 //! What one run is given: its instructions, and its tools with what each of them leads to.
 
+use std::collections::HashMap;
+
 use cortex_host_proto::agent::v1 as wire;
 use http::StatusCode;
 use jsonschema::Validator;
@@ -8,8 +10,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::manifest::Endpoint;
+use super::overflow::{self, Overflow};
 use super::{Agent, Agents, Grounding, Manifest, ManifestTool, Stock};
 use crate::calls::Caller;
+use crate::for_models::definitions::{QUERY_EXAMPLES, QUERY_GUIDE};
 use crate::for_models::{datasets, definitions, schema};
 use crate::json::Quoted;
 use crate::refusal::Refusal;
@@ -27,8 +31,10 @@ pub(super) struct Kit {
     pub(super) version: i64,
     /// It lacks the handle, the task and the timeout.
     pub(super) start: wire::Start,
-    /// One for each of the tools in `start`.
-    means: Vec<Means>,
+    /// The tools that there is no room for in `start`.
+    pub(super) overflow: Overflow,
+    /// By the name of each tool, in either.
+    means: HashMap<String, Means>,
 }
 
 pub(super) struct Means {
@@ -42,6 +48,8 @@ pub(super) enum Target {
     /// One of the application's, or of the three for all datasets.
     Tool(String),
     Agent(String),
+    /// One of the two that stand for the overflow.
+    Overflow,
 }
 
 #[derive(Deserialize)]
@@ -71,8 +79,8 @@ impl Kit {
         for tool in &tools {
             kit.add_endpoint(agents, caller, &stock, tool).await?;
         }
-        if kit.means.iter().any(|means| matches!(means.target, Target::Dataset(_))) {
-            kit.start.persona += &format!("\n\n# Querying a dataset\n\n{}", definitions::QUERY_GUIDE.trim_end());
+        if kit.means.values().any(|means| matches!(means.target, Target::Dataset(_))) {
+            kit.start.persona += &format!("\n\n# Querying a dataset\n\n{QUERY_GUIDE}\n\n{QUERY_EXAMPLES}");
         }
         Ok(kit)
     }
@@ -90,17 +98,22 @@ impl Kit {
             (tool, target)
         });
         for (tool, target) in delegates.chain(own) {
-            if kit.find(&tool.name).is_err() {
+            if !kit.means.contains_key(&*tool.name) {
                 let (description, input) = (tool.description.unwrap_or_default(), json!(*tool.input_schema));
                 kit.add(&tool.name, description.into_owned(), &input, Means { target, narrowing: None });
             }
+        }
+        kit.overflow = Overflow::take_from(&mut kit.start);
+        if !kit.overflow.is_empty() {
+            let means = |name: &str| (name.to_owned(), Means { target: Target::Overflow, narrowing: None });
+            kit.means.extend(overflow::TOOLS.map(means));
         }
         Ok(kit)
     }
 
     /// The name is the model's word, and may be anything.
     pub(super) fn find(&self, name: &str) -> Result<&Means, Refusal> {
-        self.start.tools.iter().position(|tool| tool.name == name).map(|index| &self.means[index]).ok_or_else(|| {
+        self.means.get(name).ok_or_else(|| {
             let names: Vec<_> = self.start.tools.iter().map(|tool| tool.name.as_str()).collect();
             Refusal::invalid(format!("There is no tool {}. The tools are: {}.", Quoted(name), names.join(", ")))
         })
@@ -108,7 +121,7 @@ impl Kit {
 
     fn new(persona: String, guardrails: wire::Guardrails) -> Self {
         let start = wire::Start { persona, guardrails: Some(guardrails), ..Default::default() };
-        Self { agent: String::new(), version: 0, start, means: Vec::new() }
+        Self { agent: String::new(), version: 0, start, overflow: Overflow::default(), means: HashMap::new() }
     }
 
     async fn add_endpoint(
@@ -148,7 +161,7 @@ impl Kit {
 
     fn add(&mut self, name: &str, description: String, input: &Value, means: Means) {
         self.start.tools.push(wire::Tool { name: name.to_owned(), description, input_schema_json: input.to_string() });
-        self.means.push(means);
+        self.means.insert(name.to_owned(), means);
     }
 }
 

@@ -6,6 +6,7 @@ mod access;
 mod files;
 mod kit;
 mod manifest;
+mod overflow;
 mod registry;
 mod run;
 mod services;

@@ -21,6 +21,9 @@ use crate::refusal::{Refusal, UNBUFFERED};
 
 /// Older exchanges are left out.
 const MAX_HISTORY_BYTES: usize = 128 * 1024;
+/// Stands for them, or the model would take the rest for the whole chat.
+const LEFT_OUT: [&str; 2] =
+    ["[The earlier part of this chat is left out here.]", "If a question needs that part, I will say that I lack it."];
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub(super) async fn open(visitor: Visitor, uri: Uri) -> Page {
@@ -104,8 +107,12 @@ fn history(json: &str) -> Result<Vec<Exchange>, Refusal> {
         bytes += question.len() + answer.len();
         bytes <= MAX_HISTORY_BYTES
     };
-    let recent = said.into_iter().rev().take_while(fits).map(|(question, answer)| Exchange { question, answer });
-    Ok(recent.collect::<Vec<_>>().into_iter().rev().collect())
+    let count = said.len();
+    let mut recent: Vec<_> = said.into_iter().rev().take_while(fits).collect();
+    if recent.len() < count {
+        recent.push(LEFT_OUT.map(str::to_owned).into());
+    }
+    Ok(recent.into_iter().rev().map(|(question, answer)| Exchange { question, answer }).collect())
 }
 
 fn line(event: Event) -> Value {

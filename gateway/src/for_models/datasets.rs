@@ -8,6 +8,8 @@ use crate::calls::{Caller, Calls};
 use crate::datasets::{DatasetCall, answer_json, dataset_json};
 use crate::refusal::Refusal;
 
+pub(crate) const TOOLS: [&str; 3] = ["list_datasets", "describe_dataset", "query_dataset"];
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct List {

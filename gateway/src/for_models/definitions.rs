@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 use super::schema;
 use crate::calls::{Caller, Calls};
 
-pub(crate) const QUERY_GUIDE: &str = include_str!("query_guide.txt");
+/// Claude Code cuts a tool's description at 2,048 characters, so the examples go into the input's schema.
+pub(crate) const QUERY_GUIDE: &str = include_str!("query_guide.txt").trim_ascii_end();
+pub(crate) const QUERY_EXAMPLES: &str = include_str!("query_examples.txt").trim_ascii_end();
+
+const STAGES: &str = "The stages run in the order of these keys. Every key is optional.";
 
 pub(crate) async fn all(calls: &Calls, caller: &Caller) -> Vec<Tool> {
     let mut tools = if calls.workers.is_some() { for_datasets() } else { Vec::new() };
@@ -18,7 +22,7 @@ pub(crate) async fn all(calls: &Calls, caller: &Caller) -> Vec<Tool> {
 
 /// The input of a tool that is tied to one dataset.
 pub(crate) fn input_of_one_dataset() -> Value {
-    closed_object(json!({ "query": query_schema(), "timeZone": zone_schema() }), &["query"])
+    closed_object(json!({ "query": query_schema(STAGES), "timeZone": zone_schema() }), &["query"])
 }
 
 pub(crate) fn closed_object(properties: Value, required: &[&str]) -> Value {
@@ -53,10 +57,9 @@ fn for_datasets() -> Vec<Tool> {
             "Query a dataset",
             &format!(
                 "Run one query on a dataset, as the signed-in user. Read describe_dataset first for its columns and \
-                 relations. {}",
-                QUERY_GUIDE.trim_end(),
+                 relations. {QUERY_GUIDE}"
             ),
-            json!({ "dataset": dataset, "query": query_schema(), "timeZone": zone_schema() }),
+            json!({ "dataset": dataset, "query": query_schema(&format!("{STAGES} {QUERY_EXAMPLES}")), "timeZone": zone_schema() }),
             &["dataset", "query"],
         ),
     ]
@@ -67,16 +70,16 @@ fn zone_schema() -> Value {
 }
 
 /// Filters and operands nest, which a schema cannot say without a reference. So their insides are left open.
-fn query_schema() -> Value {
+fn query_schema(description: &str) -> Value {
     let list =
         |description: &str, items: &Value| json!({ "type": "array", "description": description, "items": items });
     let (text, object) = (json!({ "type": "string" }), json!({ "type": "object", "additionalProperties": true }));
     let item = json!({ "anyOf": [text, object] });
-    let filters =
-        |description| json!({ "description": description, "anyOf": [{ "type": "array", "items": object }, object] });
+    // Gemini takes nothing beside an `anyOf`.
+    let filters = |description| json!({ "anyOf": [list(description, &object), object] });
     json!({
         "type": "object",
-        "description": "The stages run in the order of these keys",
+        "description": description,
         "properties": {
             "join": list("Relation paths. Rarely needed, since naming a path joins it", &text),
             "filter": filters("Filters on the rows, which must all hold"),

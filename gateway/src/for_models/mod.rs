@@ -2,5 +2,6 @@
 
 pub(crate) mod datasets;
 pub(crate) mod definitions;
+mod portable;
 pub(crate) mod schema;
 pub(crate) mod tools;

@@ -1,11 +1,14 @@
-//! Rewrites a tool's input schema for clients that take no reference and no union at the root.
+//! Rewrites a tool's input schema for clients and providers that take no reference and no union at the root. They refuse
+//! the whole list of tools for one such schema.
 //!
 //! The result may allow more than the original. Inputs are still checked against the original.
 
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
-type Object = Map<String, Value>;
+use super::portable;
+
+pub(super) type Object = Map<String, Value>;
 
 /// References can multiply. Past either of these, one stands for any value.
 const MAX_INLINED_BYTES: usize = 64 * 1024;
@@ -23,7 +26,7 @@ const DROPPED: [&str; 10] = [
     "$recursiveRef",
     "$recursiveAnchor",
 ];
-const HOLD_SCHEMAS: [&str; 16] = [
+pub(super) const HOLD_SCHEMAS: [&str; 16] = [
     "items",
     "prefixItems",
     "additionalItems",
@@ -41,14 +44,15 @@ const HOLD_SCHEMAS: [&str; 16] = [
     "then",
     "else",
 ];
-const HOLD_SCHEMAS_BY_NAME: [&str; 4] = ["properties", "patternProperties", "dependentSchemas", "dependencies"];
+pub(super) const HOLD_SCHEMAS_BY_NAME: [&str; 4] =
+    ["properties", "patternProperties", "dependentSchemas", "dependencies"];
 
 pub(crate) fn for_strict_clients(schema: &Value) -> Object {
     let mut inliner = Inliner { root: schema, entered: vec![schema], room: MAX_INLINED_BYTES };
     let mut root = flattened(into_object(inliner.inline(schema)));
     root.insert("type".to_owned(), "object".into());
     root.entry("properties").or_insert_with(|| json!({}));
-    root
+    portable::root(root)
 }
 
 pub(crate) fn into_object(value: Value) -> Object {
@@ -103,7 +107,7 @@ impl<'s> Inliner<'s> {
 }
 
 /// Takes the properties of each branch in. One that every alternative requires stays required.
-fn flattened(mut root: Object) -> Object {
+pub(super) fn flattened(mut root: Object) -> Object {
     for keyword in ["allOf", "anyOf", "oneOf"] {
         let Some(Value::Array(branches)) = root.shift_remove(keyword) else { continue };
         let mut branches: Vec<_> = branches.into_iter().map(|branch| flattened(into_object(branch))).collect();

@@ -19,6 +19,7 @@ const MAX_RESULT_BYTES: usize = 128 * 1024;
 
 impl Run<'_> {
     pub(super) async fn call(&mut self, wire::ToolCall { name, input_json, .. }: wire::ToolCall) -> wire::ToolResult {
+        let (name, input_json) = self.kit.overflow.inner_call(&name, &input_json).unwrap_or((name, input_json));
         // A name that the model has made up could quote a user's rows.
         let known = self.kit.find(&name).map_or("", |_| name.as_str());
         let span = tracing::info_span!(
@@ -64,6 +65,7 @@ impl Run<'_> {
                 let agent = context.agents.find(caller, agent).await?;
                 return context.conduct(Some(agent), task, Vec::new()).await;
             }
+            Target::Overflow => return self.kit.overflow.answer(name, input),
             Target::Tool(tool) => tool,
         };
         if let Some(outcome) = datasets::call(calls, caller, tool, input).await {
