@@ -11,12 +11,16 @@ mod column_types;
 mod commands;
 mod compose;
 mod configuration;
+mod counting;
 mod database_tls;
 mod identity;
 mod indexes;
 mod init;
 mod limits;
 mod mcp;
+#[cfg(target_os = "linux")]
+mod memory;
+mod ordinals;
 mod ordinary;
 mod overload;
 mod random_queries;

@@ -72,6 +72,36 @@ async fn no_request_is_dropped_while_the_file_changes() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_file_is_not_read_while_its_writer_has_it_open() {
+    use std::io::Write;
+    let database = Database::new(Engine::Sqlite, SCHEMA).await;
+    let (most, last_rule) = (GATEWAY.to_owned() + &database.configured(DATASETS), "job.require.org = 2");
+    let host = Host::serving(&database, &(most.clone() + last_rule));
+    let mut file = std::fs::File::create(database.folder().join("serve.toml")).unwrap();
+    file.write_all(most.as_bytes()).unwrap();
+    host.gateway.signal("HUP");
+    host.gateway.logs("still open for writing", 1).await;
+    assert_eq!(host.query("job", "{}").await.status, 403);
+    file.write_all(last_rule.as_bytes()).unwrap();
+    drop(file);
+    host.gateway.logs(RELOADED, 1).await;
+    assert_eq!(host.query("job", "{}").await.status, 403);
+}
+
+#[tokio::test]
+async fn a_secret_is_served_only_if_the_file_names_it() {
+    let database =
+        Database::new(Engine::Sqlite, "CREATE TABLE t (id integer, api_key text); INSERT INTO t VALUES (1, 'k')").await;
+    for (naming, rows) in
+        [("", json!([[1]])), ("only = ['api_key']", json!([["k"]])), ("columns.apiKey = {}", json!([[1, "k"]]))]
+    {
+        let host = Host::start(&database, &format!("[datasets.t]\npublic = true\n{naming}"), Topology::OneProcess);
+        assert_eq!(host.query("t", "{}").await.rows(), rows);
+    }
+}
+
 #[tokio::test]
 async fn a_key_in_a_file_of_its_own_can_be_rotated() {
     let database = Database::new(Engine::Sqlite, SCHEMA).await;
@@ -129,7 +159,7 @@ async fn new_columns_and_keys_appear(engine: Engine) {
         eventually(&format!("{dataset} answers {rows}"), holds).await;
     };
     let key = if engine.is_mysql() { ", ADD FOREIGN KEY (tool_id)" } else { "" };
-    database.execute("ALTER TABLE tool ADD price integer").await;
+    database.execute("ALTER TABLE tool ADD price integer; ALTER TABLE job ADD password_hash text").await;
     database
         .execute(&format!("ALTER TABLE job ADD tool_id integer{key} REFERENCES tool (id); UPDATE job SET tool_id = 1"))
         .await;

@@ -121,6 +121,32 @@ async fn whatever_would_bypass_the_policies_is_refused() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
+async fn a_view_that_also_reads_an_unguarded_table_needs_more() {
+    let both = "CREATE TABLE old_bill (LIKE bill); CREATE VIEW every WITH (security_invoker) AS TABLE bill UNION ALL TABLE old_bill";
+    let database = database(&format!("{SCHEMA} {both}")).await;
+    for (more, code) in [
+        ("", 1),
+        ("old_bill = { public = true, require.org = 1 }", 1),
+        ("old_bill.public = true", 0),
+        ("every.scope = 'org = {{org}}'", 0),
+    ] {
+        let checked = database.run(&database.configured(&format!("{DATASETS}\nevery.rls = true\n{more}")), &["check"]);
+        assert_eq!(
+            (checked.code, checked.stderr.contains("public.old_bill, which no policy")),
+            (Some(code), code == 1),
+            "{more}"
+        );
+    }
+    database.run("", &["init", "--database", &database.url, "--out", "first.toml"]);
+    let proposed = std::fs::read_to_string(database.folder().join("first.toml")).unwrap();
+    assert!(
+        proposed.contains("# [datasets.every]") && proposed.contains("\n[datasets.safe]\nrls = true"),
+        "{proposed}"
+    );
+}
+
+#[tokio::test]
 async fn sqlite_has_no_policies_to_rely_on() {
     let database = Database::new(Engine::Sqlite, "CREATE TABLE bill (id integer)").await;
     assert!(

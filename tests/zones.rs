@@ -1,4 +1,4 @@
-//! `zone_offsets = "historical"`, on servers that are given no zone tables.
+//! Days and offsets in the user's zone, on servers that are given no zone tables.
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -6,13 +6,12 @@ use serde_json::{Value, json};
 
 use crate::support::{Database, Engine, Host, Reply, Topology, on_each_engine};
 
-on_each_engine!(a_short_day_and_a_skipped_midnight, every_change_of_offset_is_followed);
+on_each_engine!(a_short_day_and_a_skipped_midnight, every_change_of_offset_is_followed, a_date_is_its_whole_day);
 
 async fn start(engine: Engine, rows: &str) -> (Database, Host) {
     let sql = format!("CREATE TABLE sale (at timestamptz, day date, n integer); INSERT INTO sale VALUES {rows}");
     let database = Database::new(engine, &sql).await;
-    let datasets =
-        "zone_offsets = 'historical'\n[datasets.sale]\npublic = true\nmax_rows = 5000\norder_by = [{ col = 'n' }]";
+    let datasets = "[datasets.sale]\npublic = true\nmax_rows = 5000\norder_by = [{ col = 'n' }]";
     let host = Host::start(&database, datasets, Topology::OneProcess);
     (database, host)
 }
@@ -46,6 +45,37 @@ async fn a_short_day_and_a_skipped_midnight(engine: Engine) {
         ask(&host, "America/New_York", within("0001-01-01", "1900-01-01")).await.column(),
         json!(["1880-01-01T07:04:00-04:56"])
     );
+}
+
+async fn a_date_is_its_whole_day(engine: Engine) {
+    let rows = "('2026-11-01 03:59:59.999999', '2026-11-01', 1), ('2026-11-01 04:00:00', '2026-11-01', 2),
+        ('2026-11-02 04:59:59.999999', '2026-11-01', 3), ('2026-12-01 04:59:59', '2026-11-01', 4),
+        ('2026-12-01 05:00:00', '2026-11-01', 5), (NULL, '2026-11-01', 6), ('9999-12-31 23:00:00', '9999-12-31', 7)";
+    let (database, host) = start(engine, rows).await;
+    let found = async |host: &Host, zone, op: &str, value: Value| {
+        ask(host, zone, json!({ "select": ["n"], "filter": { "col": "at", "op": op, "value": value } })).await.column()
+    };
+    for (op, value, expected) in [
+        ("eq", json!("2026-11-01"), json!([2, 3])),
+        ("ne", json!("2026-11-01"), json!([1, 4, 5, 7])),
+        ("between", json!(["2026-11-01", "2026-11-30"]), json!([2, 3, 4])),
+        ("gt", json!("2026-11-30"), json!([5, 7])),
+        ("lte", json!("9999-12-31"), json!([1, 2, 3, 4, 5, 7])),
+        ("in", json!(["2026-11-30", "2026-11-01T04:00:00Z", "2026-10-31"]), json!([1, 2, 4])),
+        ("notIn", json!(["2026-11-30", "2026-11-01"]), json!([1, 5, 7])),
+        ("eq", json!({ "col": "day" }), json!([2, 3, 7])),
+        ("gt", json!({ "col": "day" }), json!([4, 5])),
+    ] {
+        assert_eq!(found(&host, "America/New_York", op, value.clone()).await, expected, "{op} {value}");
+    }
+    let due = json!({ "select": ["n"], "filter": { "col": "day", "op": "lte", "value": { "col": "at" } } });
+    assert_eq!(ask(&host, "Asia/Tokyo", due).await.column(), json!([1, 2, 3, 4, 5, 7]));
+
+    let as_cortex =
+        Host::start(&database, "bare_dates = 'midnight'\n[datasets.sale]\npublic = true", Topology::OneProcess);
+    for value in [json!("2026-11-01"), json!({ "col": "day" })] {
+        assert_eq!(found(&as_cortex, "America/New_York", "eq", value).await, json!([2]));
+    }
 }
 
 /// The zones have half-hour offsets and changes, midnights skipped and repeated, a day skipped, and a month's pause.

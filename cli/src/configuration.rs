@@ -19,6 +19,7 @@ const SECTIONS: &[&str] = &[
     "console",
     "ops",
     "claims",
+    "tenancy",
     "database",
     "query_service",
     "tool_services",

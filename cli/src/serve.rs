@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Context;
 use cortex_host_gateway::{AgentServices, Gateway, Workers};
 use tokio::net::TcpListener;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 
 use crate::configuration::Configuration;
 use crate::reload::Reloading;
@@ -26,7 +26,8 @@ pub(crate) async fn serve(
 ) -> anyhow::Result<()> {
     // The first configuration's address, and what that came to.
     let (first, listener) = (OnceCell::new(), Cell::new(None));
-    let site = Reloading::start(config, async |mut configuration: Configuration| {
+    let (refusal, refused_reload) = watch::channel(None);
+    let site = Reloading::start(config, refusal, async |mut configuration: Configuration| {
         let hop = configuration.hop("query_service");
         let gateway = configuration.gateway(&hop);
         let workers = match hop.endpoints {
@@ -46,6 +47,7 @@ pub(crate) async fn serve(
         };
         let mut gateway = configuration.accept_to_serve(gateway)?;
         gateway.offer_sample_users(sample_users);
+        let _ = &refused_reload;
         if let (Some(workers), Some(_is_a_reload)) = (&workers, first.get()) {
             workers.settle().await;
         }

@@ -231,6 +231,11 @@ impl Claims<'_> {
         self.values[id].as_deref()
     }
 
+    /// A claim's name.
+    pub fn name(&self, id: ClaimId) -> &str {
+        self.declared.0.get_index(id).map_or("", |(name, _)| name)
+    }
+
     /// Whether each claim of the rule holds one of its values.
     pub fn meet(&self, requirement: &Requirement) -> bool {
         let holds = |(id, allowed): &(ClaimId, Vec<ClaimValue>)| {

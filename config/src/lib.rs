@@ -11,6 +11,8 @@ pub mod hints;
 mod problems;
 mod substitute;
 mod values;
+#[cfg(target_os = "linux")]
+mod writers;
 
 pub use database_url::UrlParameters;
 pub use document::{Document, Report};

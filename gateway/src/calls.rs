@@ -76,6 +76,7 @@ impl Calls {
         let run = async {
             let request = wire::RunQueryRequest {
                 historical_offsets: caller.protocol != Protocol::Cortex,
+                whole_days: caller.protocol != Protocol::Cortex,
                 include_sql: self.ops.audits() || caller.protocol == Protocol::Console,
                 ..call.request(dataset, caller.claims.clone())?
             };

@@ -1,6 +1,7 @@
 //! Cortex's error envelope, and the one mapping from a gRPC status to it.
 
 use axum::response::{IntoResponse, Response};
+use cortex_host_telemetry::Throttle;
 use http::{HeaderValue, StatusCode, header};
 use tonic::{Code, Status};
 
@@ -68,7 +69,10 @@ impl From<Status> for Refusal {
             // A line for each would only add to the load.
             Code::ResourceExhausted => Self::unavailable(),
             _ if is_broken_connection || code == Code::Unavailable => {
-                tracing::warn!(?code, cause = detail, "a call could not be served");
+                static OUTAGES: Throttle = Throttle::new();
+                if let Some(left_out) = OUTAGES.pass() {
+                    tracing::warn!(?code, cause = detail, left_out, "a call could not be served");
+                }
                 Self::unavailable()
             }
             Code::InvalidArgument => Self::invalid(detail),
@@ -88,7 +92,10 @@ impl From<cortex_host_ops::Error> for Refusal {
         if let cortex_host_ops::Error::Refused(detail) = error {
             return Self::invalid(detail);
         }
-        tracing::warn!(%error, "a call could not be served");
+        static OUTAGES: Throttle = Throttle::new();
+        if let Some(left_out) = OUTAGES.pass() {
+            tracing::warn!(%error, left_out, "a call could not be served");
+        }
         Self::unavailable()
     }
 }

@@ -7,6 +7,7 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use cortex_host_telemetry::Throttle;
 use http::StatusCode;
 use tokio::sync::Semaphore;
 use tower_http::cors::CorsLayer;
@@ -21,7 +22,10 @@ pub(crate) fn router(protocols: Vec<Router>, workers: Option<Workers>, max_reque
         if let Some(workers) = workers
             && let Err(failure) = workers.check_ready().await
         {
-            tracing::warn!(cause = failure.message(), "not ready");
+            static OUTAGES: Throttle = Throttle::new();
+            if let Some(left_out) = OUTAGES.pass() {
+                tracing::warn!(cause = failure.message(), left_out, "not ready");
+            }
             return Err(Refusal::unavailable());
         }
         Ok("ready\n")

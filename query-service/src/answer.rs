@@ -1,9 +1,15 @@
 //! Encodes rows as JSON, once, straight from the driver's values.
 
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use bytes::Bytes;
 use cortex_host_proto::query::v1 as wire;
 use jiff::fmt::temporal::DateTimePrinter;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::calendar::Moment;
+use crate::sql::Width;
 use crate::value::Type;
 use crate::zone::Zone;
 
@@ -11,6 +17,12 @@ const PRINTER: DateTimePrinter = DateTimePrinter::new();
 
 /// Up to here every whole double is written as an integer.
 const WHOLE_DOUBLES_END: f64 = 1e15;
+
+/// An answer may grow to this without one of the places for large ones.
+const SMALL_ANSWER_BYTES: usize = 1 << 20;
+
+/// A shorter text is written first and measured afterwards.
+const SHORT_TEXT_BYTES: usize = 4096;
 
 pub(crate) struct Answer {
     /// Each key as JSON with its colon, and the type of its values.
@@ -21,15 +33,39 @@ pub(crate) struct Answer {
     json: Vec<u8>,
     rows: u32,
     truncated: bool,
+    /// What stands for a text that the database kept back.
+    marker: Option<String>,
+    excess: Option<Excess>,
+    /// Only a few answers may be large at once, which bounds their memory together.
+    large_places: Option<Arc<Semaphore>>,
+    large_place: Option<OwnedSemaphorePermit>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Excess {
+    WideRow,
+    TooLarge,
 }
 
 pub(crate) struct TooLarge;
+
+/// An answer's rows, which keep their place until they have been sent.
+struct Finished {
+    json: Vec<u8>,
+    _place: Option<OwnedSemaphorePermit>,
+}
+
+/// Takes no more than a limit, since escaping can make a text six times as long.
+struct Capped<'a>(&'a mut Vec<u8>, usize);
 
 /// Takes exactly one value. What does not fit the key's type is written as null.
 pub(crate) struct CellWriter<'a> {
     json: &'a mut Vec<u8>,
     ty: Type,
     zone: Zone,
+    max_bytes: usize,
+    marker: Option<&'a str>,
+    excess: &'a mut Option<Excess>,
 }
 
 impl Answer {
@@ -53,7 +89,41 @@ impl Answer {
             json: vec![b'['],
             rows: 0,
             truncated: false,
+            marker: None,
+            excess: None,
+            large_places: None,
+            large_place: None,
         }
+    }
+
+    /// For the rows of a statement that was written for this width.
+    pub(crate) fn bounded(self, width: Width, large_places: &Arc<Semaphore>) -> Self {
+        Self { marker: Some(width.marker()), large_places: Some(Arc::clone(large_places)), ..self }
+    }
+
+    /// Waits until the answer may be a large one.
+    pub(crate) async fn take_large_place(&mut self) {
+        if let Some(places) = self.large_places.take() {
+            self.large_place = places.acquire_owned().await.ok();
+        }
+    }
+
+    /// To be awaited between rows.
+    pub(crate) async fn pause(&mut self) {
+        if self.json.len() > SMALL_ANSWER_BYTES {
+            self.take_large_place().await;
+        }
+        // Rows that have all arrived would be encoded in one go, and a worker that misses its pings is taken for lost.
+        tokio::task::coop::consume_budget().await;
+    }
+
+    /// The rows are then of no use, and the rest are read only to keep the connection.
+    pub(crate) fn has_wide_row(&self) -> bool {
+        self.excess == Some(Excess::WideRow)
+    }
+
+    pub(crate) fn note_wide_row(&mut self) {
+        self.excess = Some(Excess::WideRow);
     }
 
     /// For a statement that is run only to see that it runs.
@@ -61,8 +131,8 @@ impl Answer {
         Self::new(std::iter::empty(), Zone::default(), 0, 0)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.rows == 0
+    pub(crate) fn row_count(&self) -> u32 {
+        self.rows
     }
 
     /// A row past the limit is not written. It only marks the answer as truncated.
@@ -70,7 +140,7 @@ impl Answer {
         &mut self,
         mut write_cell: impl FnMut(usize, CellWriter<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        if self.rows == self.max_rows {
+        if self.rows == self.max_rows || self.has_wide_row() {
             self.truncated = true;
             return Ok(());
         }
@@ -81,8 +151,10 @@ impl Answer {
                 self.json.push(b',');
             }
             self.json.extend_from_slice(key);
-            write_cell(index, CellWriter { json: &mut self.json, ty: *ty, zone: self.zone })?;
-            if self.json.len() > self.max_bytes {
+            let Self { json, zone, max_bytes, marker, excess, .. } = self;
+            let (zone, max_bytes, marker) = (*zone, *max_bytes, marker.as_deref());
+            write_cell(index, CellWriter { json, ty: *ty, zone, max_bytes, marker, excess })?;
+            if self.json.len() > self.max_bytes || self.excess == Some(Excess::TooLarge) {
                 return Err(TooLarge.into());
             }
         }
@@ -93,7 +165,7 @@ impl Answer {
     pub(crate) fn finish(mut self) -> wire::RunQueryResponse {
         self.json.push(b']');
         wire::RunQueryResponse {
-            rows_json: self.json.into(),
+            rows_json: Bytes::from_owner(Finished { json: self.json, _place: self.large_place }),
             row_count: self.rows,
             truncated: self.truncated,
             ..Default::default()
@@ -107,7 +179,13 @@ impl<'a> CellWriter<'a> {
     }
 
     pub(crate) fn text(self, text: &str) {
-        write_json(self.json, text);
+        if self.marker == Some(text) {
+            *self.excess = Some(Excess::WideRow);
+        } else if text.len() <= SHORT_TEXT_BYTES {
+            write_json(self.json, text);
+        } else if serde_json::to_writer(Capped(self.json, self.max_bytes), text).is_err() {
+            *self.excess = Some(Excess::TooLarge);
+        }
     }
 
     /// Booleans and dates arrive as integers too: a date as a [`Moment`].
@@ -149,6 +227,31 @@ impl<'a> CellWriter<'a> {
             write_offset(self.json, offset);
         }
         self.json.push(b'"');
+    }
+}
+
+impl AsRef<[u8]> for Finished {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
+}
+
+impl Write for Capped<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let Self(json, max_bytes) = self;
+        let wanted = json.len() + bytes.len();
+        if wanted > *max_bytes {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        // Doubling must not go far past the limit.
+        if wanted > json.capacity() {
+            json.reserve_exact((wanted * 2).min(max_bytes.saturating_add(SHORT_TEXT_BYTES)) - json.len());
+        }
+        json.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -3,9 +3,11 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub(crate) use cortex_host_config::claims::{ClaimId, ClaimType, ClaimValue, Claims, DeclaredClaims, Requirement};
+use cortex_host_proto::query::v1 as wire;
 use serde_json::Value as Json;
 
 use crate::admission::UserKey;
+use crate::engine::Engine;
 use crate::failure::{Failure, Outcome};
 use crate::value::Value;
 
@@ -16,14 +18,36 @@ pub(crate) fn payload(claims_json: &str) -> Outcome<Json> {
     }
 }
 
-/// Users are told apart by their `sub`, or without one by their declared claims.
-pub(crate) fn user_key(declared: &DeclaredClaims, payload: &Json) -> UserKey {
-    let mut hasher = DefaultHasher::new();
-    match payload.get("sub").filter(|subject| !subject.is_null()) {
-        Some(subject) => subject.hash(&mut hasher),
-        None => declared.iter().for_each(|(_, claim)| payload.pointer(&claim.pointer).hash(&mut hasher)),
+/// Users are told apart by their `sub` and their tenant, or without a `sub` by all their declared claims.
+pub(crate) fn user_key(declared: &[wire::Claim], payload: &Json) -> UserKey {
+    let (mut hasher, subject) = (DefaultHasher::new(), payload.get("sub").filter(|subject| !subject.is_null()));
+    subject.hash(&mut hasher);
+    for claim in declared.iter().filter(|claim| claim.implies_tenant || subject.is_none()) {
+        payload.pointer(&claim.pointer).hash(&mut hasher);
     }
     hasher.finish()
+}
+
+pub(crate) fn describe(engine: &Engine) -> wire::DescribeClaimsResponse {
+    let read = engine.catalog.claims_of_row_rules();
+    let claims = engine.catalog.claims.iter().enumerate().map(|(id, (name, declared))| wire::Claim {
+        name: name.to_owned(),
+        pointer: declared.pointer.clone(),
+        r#type: match declared.ty {
+            ClaimType::String => wire::ClaimType::String,
+            ClaimType::Integer => wire::ClaimType::Integer,
+            ClaimType::Boolean => wire::ClaimType::Boolean,
+            ClaimType::Uuid => wire::ClaimType::Uuid,
+        } as i32,
+        list: declared.list,
+        optional: declared.optional,
+        implies_tenant: read.contains(&id)
+            && !declared.list
+            && !declared.optional
+            && name != "sub"
+            && declared.pointer != "/sub",
+    });
+    wire::DescribeClaimsResponse { claims: claims.collect(), has_claims_query: engine.claims_query.is_some() }
 }
 
 impl From<&ClaimValue> for Value {

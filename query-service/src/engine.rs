@@ -1,12 +1,14 @@
 //! The compiler from end to end: bind, plan, render, execute, encode.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use cortex_host_proto::query::v1 as wire;
-use cortex_host_telemetry::{Durations, KeyValue};
+use cortex_host_telemetry::{Durations, KeyValue, Throttle};
 use jiff::Timestamp;
 use serde_json::Value as Json;
+use tokio::sync::Semaphore;
 use tracing::field::Empty;
 use tracing::{Instrument, info_span};
 
@@ -14,11 +16,12 @@ use crate::answer::Answer;
 use crate::bind::{bind, describe};
 use crate::catalog::Catalog;
 use crate::claims;
+use crate::claims_query::{self, ClaimsQuery};
 use crate::database::{Database, RunError};
 use crate::failure::{Failure, Kind, Locate, Outcome};
 use crate::plan::plan;
-use crate::settings::ZoneOffsets;
-use crate::sql::{Statement, render};
+use crate::settings::{BareDates, ZoneOffsets};
+use crate::sql::{Statement, Width, render};
 use crate::value::Type;
 use crate::zone::Zone;
 
@@ -28,12 +31,17 @@ const MAX_SHOWN_SQL: usize = 8192;
 
 static STATEMENTS: Durations = Durations::named("db.client.operation.duration");
 
+static OUTAGES: Throttle = Throttle::new();
+
 pub(crate) struct Engine {
     pub(crate) catalog: Catalog,
     pub(crate) database: Database,
+    pub(crate) claims_query: Option<ClaimsQuery>,
     pub(crate) zone_offsets: ZoneOffsets,
+    pub(crate) bare_dates: BareDates,
     pub(crate) query_timeout: Duration,
     pub(crate) max_answer_bytes: usize,
+    pub(crate) large_answers: Arc<Semaphore>,
     /// Since the last ping.
     pub(crate) has_answered: AtomicBool,
 }
@@ -52,9 +60,22 @@ pub struct Explanation {
 
 impl Engine {
     pub(crate) async fn run(&self, request: &wire::RunQueryRequest, payload: &Json) -> Outcome<wire::RunQueryResponse> {
-        let (statement, answer, warnings) = self.compile(request, payload)?;
-        let sql = if request.include_sql { shown(&statement).to_owned() } else { String::new() };
-        Ok(wire::RunQueryResponse { warnings, sql, ..self.execute(&request.dataset, statement, answer).await? })
+        let start = Instant::now();
+        for width in [Width::Narrow, Width::wide(self.max_answer_bytes)] {
+            let (statement, answer) = self.compile(request, payload, width)?;
+            let sql = if request.include_sql { shown(&statement).to_owned() } else { String::new() };
+            let mut answer = answer.bounded(width, &self.large_answers);
+            let time_left = || self.query_timeout.saturating_sub(start.elapsed());
+            if width != Width::Narrow {
+                let waiting = tokio::time::timeout(time_left(), answer.take_large_place());
+                waiting.await.map_err(|_| self.failure(RunError::Timeout))?;
+            }
+            let answer = self.execute(&request.dataset, statement, answer, time_left()).await?;
+            if !answer.has_wide_row() {
+                return Ok(wire::RunQueryResponse { sql, ..answer.finish() });
+            }
+        }
+        Err(self.failure(RunError::TooLarge))
     }
 
     pub(crate) fn list(&self, request: &wire::ListDatasetsRequest) -> Outcome<Vec<wire::Dataset>> {
@@ -63,15 +84,31 @@ impl Engine {
         describe(&self.catalog, request.dataset.as_deref(), &claims)
     }
 
+    /// `None` ends the user's access.
+    pub(crate) async fn resolve_claims(&self, payload: &Json) -> Outcome<Option<Json>> {
+        let none = || Failure::new(Kind::Unsupported, "This worker has no database.claims_query that works.");
+        let query = self.claims_query.as_ref().ok_or_else(none)?;
+        let claims = self.catalog.claims.read(payload).ok();
+        let Some(claims) = claims.filter(|claims| claims.first_missing(query.template.claims()).is_none()) else {
+            return Ok(None);
+        };
+        let (statement, answer) = query.statement(&self.catalog, &claims, &*self.database.dialect);
+        if statement.unconvertible.is_some() {
+            return Ok(None);
+        }
+        let rows = self.execute("", statement, answer, self.query_timeout).await?.finish().rows_json;
+        Ok(claims_query::updated(payload.clone(), &rows, &self.catalog))
+    }
+
     pub(crate) async fn explain(&self, request: &wire::RunQueryRequest) -> Outcome<Explanation> {
-        let (statement, ..) = self.compile(request, &claims::payload(&request.claims_json)?)?;
+        let (statement, ..) = self.compile(request, &claims::payload(&request.claims_json)?, Width::Narrow)?;
         let (sql, parameters) =
             (statement.text.clone(), statement.parameters.iter().map(ToString::to_string).collect());
         let (prefix, columns) = self.database.dialect.explain();
         let keys = (1..=columns).map(|column| (if column == columns { "line" } else { "" }, Type::Text));
         let answer = Answer::new(keys, Zone::default(), u32::MAX, usize::MAX);
         let statement = Statement { text: prefix.to_owned() + &statement.text, ..statement };
-        let rows = self.execute(&request.dataset, statement, answer).await?.rows_json;
+        let rows = self.execute(&request.dataset, statement, answer, self.query_timeout).await?.finish().rows_json;
         let rows: Vec<Json> = serde_json::from_slice(&rows).unwrap_or_default();
         let plan = rows.iter().filter_map(|row| row["line"].as_str()).flat_map(str::lines).map(str::to_owned).collect();
         Ok(Explanation { sql, parameters, plan })
@@ -85,26 +122,27 @@ impl Engine {
         self.database.ping(READINESS_TIMEOUT).await.map_err(|error| error.to_string())
     }
 
-    fn compile(&self, request: &wire::RunQueryRequest, payload: &Json) -> Outcome<(Statement, Answer, Vec<String>)> {
+    fn compile(&self, request: &wire::RunQueryRequest, payload: &Json, width: Width) -> Outcome<(Statement, Answer)> {
         let claims = self.catalog.claims.read(payload).map_err(Failure::forbidden)?;
         let offsets = if request.historical_offsets { ZoneOffsets::Historical } else { self.zone_offsets };
         let zone = request.time_zone.as_deref().map(|name| Zone::named(name, offsets, Timestamp::now()));
         let zone = zone.transpose().at("timeZone").at("context")?.unwrap_or_default();
         let empty = wire::Query::default();
         let query = request.query.as_ref().unwrap_or(&empty);
+        let bare_dates = if request.whole_days { BareDates::WholeDay } else { self.bare_dates };
 
-        let mut bound = info_span!("bind").in_scope(|| bind(&self.catalog, &request.dataset, query, &claims, zone))?;
-        let warnings = std::mem::take(&mut bound.warnings);
+        let bound =
+            info_span!("bind").in_scope(|| bind(&self.catalog, &request.dataset, query, &claims, zone, bare_dates))?;
         let plan = info_span!("plan").in_scope(|| plan(bound));
-        let mut statement = info_span!("render").in_scope(|| render(&plan, &claims, &*self.database.dialect))?;
+        let mut statement = info_span!("render").in_scope(|| render(&plan, &claims, &*self.database.dialect, width))?;
         statement.policies = self.catalog.policies(plan.sources.iter().map(|source| source.rows), &claims);
 
         let keys = plan.answer.row.iter().map(|(key, expr)| (key.as_str(), expr.ty));
-        Ok((statement, Answer::new(keys, zone, plan.answer.limit, self.max_answer_bytes), warnings))
+        Ok((statement, Answer::new(keys, zone, plan.answer.limit, self.max_answer_bytes)))
     }
 
     /// Rows are encoded as they arrive, so one span covers both stages.
-    async fn execute(&self, dataset: &str, statement: Statement, answer: Answer) -> Outcome<wire::RunQueryResponse> {
+    async fn execute(&self, dataset: &str, statement: Statement, answer: Answer, timeout: Duration) -> Outcome<Answer> {
         let table = self.catalog.datasets.get(dataset).map(|dataset| &dataset.rows.table);
         let (start, system) = (Instant::now(), self.database.system());
         let span = info_span!(
@@ -120,10 +158,9 @@ impl Engine {
             "error.type" = Empty,
             cortex.dataset = dataset,
         );
-        let outcome =
-            self.database.run(statement, answer, self.query_timeout).instrument(span.clone()).await.map(Answer::finish);
+        let outcome = self.database.run(statement, answer, timeout).instrument(span.clone()).await;
         match &outcome {
-            Ok(response) => span.record("db.response.returned_rows", i64::from(response.row_count)),
+            Ok(answer) => span.record("db.response.returned_rows", i64::from(answer.row_count())),
             Err(error) => span.record("otel.status_code", "error").record("error.type", error.name()),
         };
         self.has_answered.fetch_or(outcome.is_ok(), Ordering::Relaxed);
@@ -164,7 +201,9 @@ impl Engine {
                 "query: The query is past one of the database's own limits. Ask for less at once.".to_owned(),
             ),
             RunError::Unreachable(cause) => {
-                tracing::warn!(cause, "the database is unavailable");
+                if let Some(left_out) = OUTAGES.pass() {
+                    tracing::warn!(cause, left_out, "the database is unavailable");
+                }
                 (Kind::Unavailable, "The database is unavailable.".to_owned())
             }
             RunError::Other(cause) => {

@@ -1,6 +1,7 @@
 //! A query after binding: names resolved, types checked, literals converted. Nothing in it can be wrong any more.
 
 use crate::catalog::{Column, KeyPair, Rows};
+use crate::scale::{Scale, TimeKind};
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 
@@ -30,6 +31,7 @@ pub(crate) struct Lineage<'c> {
     /// The column that a group key is.
     pub(crate) column: Option<&'c Column>,
     pub(crate) made_from: Option<&'c Column>,
+    pub(crate) scale: Option<&'c Scale>,
 }
 
 /// A column of one of the sources. The slot holds its raw value, which is read as the column's type where it is used.
@@ -59,6 +61,14 @@ pub(crate) enum Operation {
     Rezone(&'static History, Towards),
     StartOf(Unit),
     PartOf(Unit),
+    /// The ordinal of a time that is written as text.
+    Microseconds(TimeKind),
+    /// The ordinal of the first argument among the others, which are an enum's labels.
+    Position,
+    /// An ordinal and a text, as one text that sorts by the ordinal.
+    Prefix,
+    /// The text that was given a prefix.
+    Unprefix,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -126,6 +136,7 @@ pub(crate) enum Definition<'c> {
     Aggregate { reducer: Reducer, of: Option<Expr<'c>>, filter: Vec<Predicate<'c>> },
     Window { reducer: Reducer, of: Option<Expr<'c>>, partition: Vec<Expr<'c>> },
     Rank { partition: Vec<Expr<'c>>, order: Vec<SortKey<'c>> },
+    RowNumber { partition: Vec<Expr<'c>> },
 }
 
 pub(crate) struct SortKey<'c> {
@@ -139,6 +150,8 @@ pub(crate) struct Source<'c> {
     /// For a join table: only rows that lead to a visible row of the far dataset.
     pub(crate) leads_to: Option<(&'c [KeyPair], &'c Rows)>,
     pub(crate) fields: Vec<(Slot, &'c Column)>,
+    /// Numbers its rows, where no key tells them apart.
+    pub(crate) row_number: Option<Slot>,
     pub(crate) on: Vec<JoinKey<'c>>,
     /// For the planner to set.
     pub(crate) fenced: bool,
@@ -152,6 +165,7 @@ pub(crate) struct JoinKey<'c> {
 }
 
 /// Some values worked out over the rows so far, and the conditions that then apply.
+#[derive(Default)]
 pub(crate) struct Stage<'c> {
     pub(crate) definitions: Vec<(Slot, Definition<'c>)>,
     pub(crate) filter: Vec<Predicate<'c>>,
@@ -160,10 +174,10 @@ pub(crate) struct Stage<'c> {
 pub(crate) struct BoundQuery<'c> {
     pub(crate) sources: Vec<Source<'c>>,
     pub(crate) filter: Vec<Predicate<'c>>,
-    /// Grouping with `having`, windows with `qualify`, then the rank. Any of them may be empty.
-    pub(crate) stages: [Stage<'c>; 3],
+    /// Numbering the rows that joins repeat, grouping with `having`, windows with `qualify`, then the rank. Any of them
+    /// may be empty.
+    pub(crate) stages: [Stage<'c>; 4],
     pub(crate) answer: Projection<'c>,
-    pub(crate) warnings: Vec<String>,
 }
 
 pub(crate) struct Projection<'c> {
@@ -182,6 +196,47 @@ impl<'c> Expr<'c> {
         Self { node: Node::Apply(operation, arguments), ty }
     }
 
+    /// A slot that is no column of the language's, such as a row's number.
+    pub(crate) fn slot(slot: Slot) -> Self {
+        Self { node: Node::Earlier(slot, Lineage::default()), ty: Type::Integer }
+    }
+
+    /// The order that it has of its own. Alternatives have one if they share it.
+    pub(crate) fn scale(&self) -> Option<&'c Scale> {
+        match &self.node {
+            Node::Cell(cell) => cell.column.scale.as_ref().filter(|_| self.ty == Type::Text),
+            Node::Earlier(_, lineage) => lineage.scale,
+            Node::Apply(Operation::Unprefix, arguments) => arguments.first()?.scale(),
+            Node::Literal(_) | Node::Apply(..) => None,
+            Node::Coalesce(_) | Node::Cases(..) => {
+                let (mut shared, mut literals) = (None, Vec::new());
+                for alternative in self.operands() {
+                    match &alternative.node {
+                        Node::Literal(Value::Text(text)) => literals.push(text),
+                        _ => {
+                            let own = alternative.scale()?;
+                            if *shared.get_or_insert(own) != own {
+                                return None;
+                            }
+                        }
+                    }
+                }
+                shared.filter(|scale| literals.iter().all(|text| scale.spells(text)))
+            }
+        }
+    }
+
+    /// The operands that give it its value, which those of a `when` do not.
+    pub(crate) fn operands(&self) -> Vec<&Self> {
+        match &self.node {
+            Node::Cell(_) | Node::Earlier(..) | Node::Literal(_) => Vec::new(),
+            Node::Apply(_, arguments) | Node::Coalesce(arguments) => arguments.iter().collect(),
+            Node::Cases(branches, otherwise) => {
+                branches.iter().map(|(_, then)| then).chain(otherwise.as_deref()).collect()
+            }
+        }
+    }
+
     /// The column that this is, perhaps under another name.
     pub(crate) fn column(&self) -> Option<&'c Column> {
         match self.node {
@@ -196,11 +251,7 @@ impl<'c> Expr<'c> {
         match &self.node {
             Node::Cell(cell) => Some(cell.column),
             Node::Earlier(_, lineage) => lineage.made_from,
-            Node::Literal(_) => None,
-            Node::Apply(_, arguments) | Node::Coalesce(arguments) => arguments.iter().find_map(Self::made_from),
-            Node::Cases(branches, otherwise) => {
-                branches.iter().map(|(_, then)| then).chain(otherwise.as_deref()).find_map(Self::made_from)
-            }
+            _ => self.operands().into_iter().find_map(Self::made_from),
         }
     }
 
@@ -222,6 +273,23 @@ impl<'c> Expr<'c> {
 }
 
 impl<'c> Predicate<'c> {
+    /// De Morgan's laws hold in three-valued logic too.
+    pub(crate) fn negated(self) -> Self {
+        let each = |parts: Vec<Self>| parts.into_iter().map(Self::negated).collect();
+        match self {
+            Self::All(parts) => Self::Any(each(parts)),
+            Self::Any(parts) => Self::All(each(parts)),
+            Self::Compare(left, comparison, right) => Self::Compare(left, comparison.negated(), right),
+            Self::Test(subject, mut test) => {
+                match &mut test {
+                    Test::Compare(comparison, _) => *comparison = comparison.negated(),
+                    Test::In { negated, .. } | Test::Match { negated, .. } | Test::Null { negated } => *negated ^= true,
+                }
+                Self::Test(subject, test)
+            }
+        }
+    }
+
     pub(crate) fn walk(&self, visit: &mut dyn FnMut(&Expr<'c>)) {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.walk(visit)),
@@ -238,6 +306,7 @@ impl<'c> Definition<'c> {
             Self::GroupKey(expr) => (vec![expr], &[]),
             Self::Aggregate { of, filter, .. } => (of.iter().collect(), filter),
             Self::Window { of, partition, .. } => (of.iter().chain(partition).collect(), &[]),
+            Self::RowNumber { partition } => (partition.iter().collect(), &[]),
             Self::Rank { partition, order } => {
                 (partition.iter().chain(order.iter().map(|key| &key.expr)).collect(), &[])
             }

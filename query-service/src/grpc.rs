@@ -51,14 +51,15 @@ impl QueryService for Live {
         &self,
         _: Request<wire::DescribeClaimsRequest>,
     ) -> Result<Response<wire::DescribeClaimsResponse>, Status> {
-        Err(Status::unimplemented("This worker does not describe its claims."))
+        Ok(Response::new(self.described_claims.clone()))
     }
 
     async fn resolve_claims(
         &self,
-        _: Request<wire::ResolveClaimsRequest>,
+        request: Request<wire::ResolveClaimsRequest>,
     ) -> Result<Response<wire::ResolveClaimsResponse>, Status> {
-        Err(Status::failed_precondition("This worker has no database.claims_query."))
+        let claims = Live::resolve_claims(self, &request.get_ref().claims_json).await?;
+        Ok(Response::new(wire::ResolveClaimsResponse { claims_json: claims.map(|claims| claims.to_string()) }))
     }
 
     async fn check_ready(

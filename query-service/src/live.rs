@@ -4,6 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock, Weak};
 
 use cortex_host_config::{Place, Problems};
 use cortex_host_proto::query::v1 as wire;
+use serde_json::Value as Json;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -21,6 +22,8 @@ pub(crate) struct Live {
     blueprint: Blueprint,
     baseline: Baseline,
     admission: Admission,
+    /// As at the start, since a dataset that goes out of service must not change who a user is.
+    pub(crate) described_claims: wire::DescribeClaimsResponse,
     engine: RwLock<Arc<Engine>>,
     /// Held for a refresh. It has why the last one failed, so that the cause is logged once.
     refreshing: Mutex<String>,
@@ -28,31 +31,54 @@ pub(crate) struct Live {
 
 impl Live {
     /// `None` if there is any problem: a rule that could not be read must never mean no rule.
-    pub(crate) async fn start(blueprint: Blueprint, problems: &mut Problems) -> Option<Self> {
+    pub(crate) async fn start(mut blueprint: Blueprint, problems: &mut Problems) -> Option<Self> {
         let (database, schema) = blueprint.connect(problems).await?;
-        let engine = RwLock::new(Arc::new(blueprint.build(&blueprint.datasets, database, &schema, problems).await));
-        let baseline = Baseline::new(&blueprint.datasets, &schema);
-        let admission = Admission::new(blueprint.database.limits());
-        problems.is_empty().then(|| Self { blueprint, baseline, admission, engine, refreshing: Mutex::default() })
+        let engine = blueprint.build(&blueprint.datasets, database, &schema, problems).await;
+        if !problems.is_empty() {
+            return None;
+        }
+        blueprint.pin_names(&engine);
+        Some(Self {
+            baseline: Baseline::new(&blueprint.datasets, &schema),
+            admission: Admission::new(blueprint.database.limits()),
+            described_claims: claims::describe(&engine),
+            blueprint,
+            engine: RwLock::new(Arc::new(engine)),
+            refreshing: Mutex::default(),
+        })
     }
 
     pub(crate) fn engine(&self) -> Arc<Engine> {
         Arc::clone(&self.engine.read().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// A statement that the database refuses is tried again if the schema turns out to have changed.
     pub(crate) async fn run(&self, request: &wire::RunQueryRequest) -> Outcome<wire::RunQueryResponse> {
-        let payload = claims::payload(&request.claims_json)?;
-        let user = claims::user_key(&self.blueprint.claims, &payload);
+        let payload = &claims::payload(&request.claims_json)?;
+        self.admitted(payload, |engine| async move { engine.run(request, payload).await }).await
+    }
+
+    /// `None` ends the user's access.
+    pub(crate) async fn resolve_claims(&self, claims_json: &str) -> Outcome<Option<Json>> {
+        let payload = &claims::payload(claims_json)?;
+        self.admitted(payload, |engine| async move { engine.resolve_claims(payload).await }).await
+    }
+
+    /// A statement that the database refuses is tried again if the schema turns out to have changed.
+    async fn admitted<T, Work: Future<Output = Outcome<T>>>(
+        &self,
+        payload: &Json,
+        work: impl Fn(Arc<Engine>) -> Work,
+    ) -> Outcome<T> {
+        let user = claims::user_key(&self.described_claims.claims, payload);
         let overloaded = || Failure::new(Kind::Overloaded, "Too many queries are waiting. Try again shortly.");
         let _place = self.admission.enter(user).await.ok_or_else(overloaded)?;
         let engine = self.engine();
-        let outcome = engine.run(request, &payload).await;
+        let outcome = work(Arc::clone(&engine)).await;
         if outcome.as_ref().is_err_and(|failure| failure.kind == Kind::Internal) {
             let _ = timeout(engine.query_timeout, Box::pin(self.refresh(&engine))).await;
             let newer = self.engine();
             if !Arc::ptr_eq(&engine, &newer) {
-                return newer.run(request, &payload).await;
+                return work(newer).await;
             }
         }
         outcome
@@ -107,12 +133,16 @@ impl Live {
 
     async fn rebuild(&self) -> Result<Engine, String> {
         let mut problems = Problems::default();
-        let outage = |problems: &Problems| problems.under(&Place::section("database")).collect::<Vec<_>>().join("; ");
+        let place = |key| Place::section("database").key(key);
+        let outage = |problems: &Problems| problems.under(&place("url")).collect::<Vec<_>>().join("; ");
         let (database, schema) = self.blueprint.connect(&mut problems).await.ok_or_else(|| outage(&problems))?;
         let datasets = self.baseline.without_dropped_columns(&self.blueprint.datasets, &schema);
         let mut engine = self.blueprint.build(&datasets, database, &schema, &mut problems).await;
         if let Some(outage) = Some(outage(&problems)).filter(|outage| !outage.is_empty()) {
             return Err(outage);
+        }
+        for cause in problems.under(&place("claims_query")) {
+            tracing::error!("no user's claims can be brought up to date: {cause}");
         }
         engine.catalog.disable_faulty(datasets.keys(), &problems);
         Ok(engine)

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::scale::Scale;
 use crate::value::Type;
 
 pub(crate) struct Schema {
@@ -20,6 +21,8 @@ pub(crate) struct Table {
     pub(crate) columns: Vec<TableColumn>,
     /// Positions in `columns`, as are all keys here.
     pub(crate) primary_key: Vec<usize>,
+    /// The sets of columns in which no two rows compare as equal, the primary key among them.
+    pub(crate) unique_keys: Vec<Vec<usize>>,
     pub(crate) foreign_keys: Vec<ForeignKey>,
     /// Why its columns could not be listed.
     pub(crate) fault: Option<String>,
@@ -31,6 +34,8 @@ pub(crate) struct Table {
 pub(crate) struct RowSecurity {
     /// All that it reads, or why the policies would not restrict its rows.
     pub(crate) guards: Result<Vec<Guard>, String>,
+    /// The tables without policies, and the functions, from which a view also takes rows.
+    pub(crate) unguarded: Vec<TableName>,
     /// The settings that the policies name outright.
     pub(crate) settings: Vec<String>,
 }
@@ -53,6 +58,7 @@ pub(crate) struct TableColumn {
     /// Its type in the language, or why it is left out unless the configuration gives it one.
     pub(crate) ty: Result<Type, String>,
     pub(crate) storage: Storage,
+    pub(crate) scale: Option<Scale>,
     pub(crate) nullable: bool,
     /// The database works it out on each read, as for an expression in a view, so reading it can fail.
     pub(crate) derived: bool,
@@ -152,15 +158,16 @@ impl Schema {
 
 impl Table {
     pub(crate) fn named(name: TableName) -> Self {
-        let (columns, primary_key, foreign_keys) = Default::default();
+        let (columns, primary_key, unique_keys, foreign_keys) = Default::default();
         let guards = Err("only PostgreSQL has row-level security; write a scope".to_owned());
-        let row_security = RowSecurity { guards, settings: Vec::new() };
+        let row_security = RowSecurity { guards, unguarded: Vec::new(), settings: Vec::new() };
         Self {
             name,
             on_search_path: true,
             comment: None,
             columns,
             primary_key,
+            unique_keys,
             foreign_keys,
             fault: None,
             is_partition: false,

@@ -16,12 +16,14 @@ pub(crate) struct DatabaseSettings {
     pub(crate) url: Option<String>,
     pub(crate) query_timeout: Interval,
     pub(crate) zone_offsets: ZoneOffsets,
+    pub(crate) bare_dates: BareDates,
     pub(crate) max_connections: NonZeroUsize,
     pub(crate) max_connections_per_user: Option<NonZeroUsize>,
     pub(crate) max_queued: usize,
     pub(crate) queue_timeout: Interval,
     pub(crate) max_answer_bytes: NonZeroUsize,
     pub(crate) settings: IndexMap<String, String>,
+    pub(crate) claims_query: Option<String>,
     pub(crate) pooler: bool,
     pub(crate) schema_check_interval: Interval,
 }
@@ -39,13 +41,15 @@ impl Default for DatabaseSettings {
         Self {
             url: None,
             query_timeout: Interval(Duration::from_secs(10)),
-            zone_offsets: ZoneOffsets::Current,
+            zone_offsets: ZoneOffsets::Historical,
+            bare_dates: BareDates::WholeDay,
             max_connections: const { NonZeroUsize::new(16).unwrap() },
             max_connections_per_user: None,
             max_queued: 256,
             queue_timeout: Interval(Duration::from_secs(1)),
             max_answer_bytes: const { NonZeroUsize::new(16 << 20).unwrap() },
             settings: IndexMap::new(),
+            claims_query: None,
             pooler: false,
             schema_check_interval: Interval(Duration::from_secs(2)),
         }
@@ -57,6 +61,14 @@ impl Default for DatabaseSettings {
 pub(crate) enum ZoneOffsets {
     Current,
     Historical,
+}
+
+/// What a date stands for when it is compared with a time.
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum BareDates {
+    WholeDay,
+    Midnight,
 }
 
 pub(crate) type AllDatasets = IndexMap<String, DatasetSettings>;

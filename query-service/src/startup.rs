@@ -1,13 +1,16 @@
 //! From a configuration to an engine, by way of every check that can be made before the first query.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cortex_host_config::{Document, Place, Problems};
+use tokio::sync::Semaphore;
 
 use crate::answer::Answer;
-use crate::catalog::{Catalog, Field};
+use crate::catalog::{Catalog, Context, Field};
 use crate::claims::DeclaredClaims;
+use crate::claims_query::ClaimsQuery;
 use crate::database::{Database, RunError};
 use crate::engine::Engine;
 use crate::schema::Schema;
@@ -16,6 +19,7 @@ use crate::sql::probe;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CONNECTIONS: usize = 10_000;
+const CONNECTIONS_PER_LARGE_ANSWER: usize = 4;
 
 /// The configuration as it was read, from which an engine is made anew when the schema changes.
 pub(crate) struct Blueprint {
@@ -59,6 +63,20 @@ impl Blueprint {
         opened.map_err(|message| problems.add(place("url"), message)).ok()
     }
 
+    /// Keeps the operator's SQL as the first schema resolved it, so that a later one cannot change what its names mean.
+    pub(crate) fn pin_names(&mut self, engine: &Engine) {
+        for (name, dataset) in &engine.catalog.datasets {
+            let Some(settings) = self.datasets.get_mut(name) else { continue };
+            settings.scope = dataset.rows.scope.as_ref().map(|scope| scope.qualified.clone());
+            for (name, configured) in &mut settings.columns {
+                if let Some(Field::Computed(template)) = dataset.columns.get(name).map(|column| &column.field) {
+                    configured.sql = Some(template.qualified.clone());
+                }
+            }
+        }
+        self.database.claims_query = engine.claims_query.as_ref().map(|query| query.template.qualified.clone());
+    }
+
     /// No dataset that has a problem may be served.
     pub(crate) async fn build(
         &self,
@@ -71,14 +89,40 @@ impl Blueprint {
         let catalog =
             Catalog::build(datasets, self.claims.clone(), &settings.settings, schema, &*database.dialect, problems);
         try_templates(&catalog, &database, problems).await;
+        let mut claims_query = None;
+        if let Some(sql) = &settings.claims_query {
+            let tried = try_claims_query(sql, &catalog, &database, schema).await;
+            claims_query =
+                tried.map_err(|cause| problems.add(Place::section("database").key("claims_query"), cause)).ok();
+        }
         Engine {
+            claims_query,
             catalog,
             database,
             zone_offsets: settings.zone_offsets,
+            bare_dates: settings.bare_dates,
+            large_answers: Arc::new(Semaphore::new(
+                settings.max_connections.get().div_ceil(CONNECTIONS_PER_LARGE_ANSWER),
+            )),
             query_timeout: settings.query_timeout.0,
             max_answer_bytes: settings.max_answer_bytes.get(),
             has_answered: false.into(),
         }
+    }
+}
+
+async fn try_claims_query(
+    sql: &str,
+    catalog: &Catalog,
+    database: &Database,
+    schema: &Schema,
+) -> Result<ClaimsQuery, String> {
+    let query = ClaimsQuery::parse(sql, Context { schema, claims: &catalog.claims, dialect: &*database.dialect })?;
+    let (statement, answer) = query.statement(catalog, &catalog.claims.samples(), &*database.dialect);
+    match database.run(statement, answer, PROBE_TIMEOUT).await {
+        // It may cast a claim to a type that the made-up one does not spell.
+        Ok(_) | Err(RunError::BadData(_)) => Ok(query),
+        Err(error) => Err(format!("the database refuses this SQL: {error}")),
     }
 }
 

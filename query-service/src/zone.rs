@@ -82,8 +82,7 @@ impl Zone {
         instant.shifted(self.offset_at(instant))
     }
 
-    /// A time that the clocks skipped or showed twice has the offset from before the change. So a day whose midnight
-    /// was skipped starts when its clocks do.
+    /// A time that the clocks skipped or showed twice has the offset from before the change.
     pub(crate) fn instant_of(self, local: Moment) -> Moment {
         use jiff::tz::AmbiguousOffset::{Fold, Gap, Unambiguous};
         let offset = match (self, local.clock()) {
@@ -93,6 +92,18 @@ impl Zone {
             _ => self.offset_at(local),
         };
         local.shifted(-offset)
+    }
+
+    /// A day's first instant. Where the clocks jumped from before midnight to after it, that is the jump.
+    pub(crate) fn start_of_day(self, midnight: Moment) -> Moment {
+        let start = self.instant_of(midnight);
+        let jump = match (self, Timestamp::from_microsecond(start.0 + 1)) {
+            (Self::Historical(history), Ok(after)) if self.local_of(start) > midnight => {
+                history.zone.preceding(after).next()
+            }
+            _ => None,
+        };
+        jump.map_or(start, |jump| Moment(jump.timestamp().as_microsecond()))
     }
 }
 

@@ -14,6 +14,7 @@ mod propagation;
 mod propagators;
 #[cfg(feature = "export")]
 mod setup;
+mod throttle;
 
 #[cfg(feature = "grpc")]
 pub use grpc::{TracedClient, TracedServer};
@@ -22,3 +23,4 @@ pub use opentelemetry::KeyValue;
 pub use propagation::{CallersTrace, in_current_trace, pass_trace_on, trace_id};
 #[cfg(feature = "export")]
 pub use setup::Telemetry;
+pub use throttle::Throttle;

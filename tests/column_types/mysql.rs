@@ -167,7 +167,7 @@ async fn kinds_of_string(engine: Engine) {
     for (column, op, value, found) in [
         ("stage", "eq", "grown", json!([2])),
         ("stage", "eq", "1", json!([])),
-        ("stage", "lt", "h", json!([2])),
+        ("stage", "lt", "grown", json!([1])),
         ("stage", "contains", "ROW", json!([2])),
         ("face", "eq", "😀", json!([1])),
         ("tags", "eq", "b", json!([2])),

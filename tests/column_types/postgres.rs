@@ -65,14 +65,14 @@ async fn kinds_of_string_for_a_role_that_may_only_read() {
         ("stage", "eq", "grown", b),
         ("stage", "contains", "ROW", b),
         ("mood", "eq", "glad", b),
-        ("mood", "gt", "h", a),
+        ("mood", "lt", "glad", a),
         ("code", "startsWith", "É", a),
         ("padded", "eq", "ab", a),
         ("email", "eq", "a@B", a),
     ] {
         assert_eq!(ids_where(&host, column, op, json!(value)).await, json!([found]), "{column} {op}");
     }
-    assert_eq!(reduce(&host, "min", "stage").await, json!("grown"));
+    assert_eq!(reduce(&host, "min", "stage").await, json!("seed"));
     for having in [
         json!({ "col": "stage", "op": "eq", "value": "grown" }),
         json!({ "col": "stage", "op": "contains", "value": "ROW" }),

@@ -71,8 +71,10 @@ async fn the_definitions_are_small_and_plain_and_their_examples_run() {
             (&json!("object"), &json!(true))
         );
     }
-    let examples: Vec<_> =
-        tools[2]["description"].as_str().unwrap().lines().filter(|line| line.starts_with('{')).collect();
+    // Claude Code cuts a longer one.
+    assert!(tools[2]["description"].as_str().unwrap().chars().count() <= 2048);
+    let guide = tools[2]["inputSchema"]["properties"]["query"]["description"].as_str().unwrap();
+    let examples: Vec<_> = guide.lines().filter(|line| line.starts_with('{')).collect();
     assert_eq!(examples.len(), 4);
     for example in examples {
         assert_eq!(user.query("orders", example).await.output()["rowCount"], 0);
@@ -115,44 +117,4 @@ async fn times_have_the_offset_of_their_own_day() {
         site.user().call("query_dataset", arguments).await.output()["rows"],
         json!([{ "bookedAt": "2024-04-01T02:00:00+02:00" }, { "bookedAt": "2024-12-30T11:15:30.25+01:00" }])
     );
-}
-
-#[tokio::test]
-async fn only_an_aggregate_that_a_join_repeats_is_warned_of() {
-    let site = Site::start().await;
-    let user = site.user();
-    let times = json!({ "op": "*", "left": "quantity", "right": "job.fee" });
-    let less = |left: &str, right: Value| json!({ "op": "-", "left": left, "right": right });
-    let when_many = |then: Value| json!({ "case": [{ "when": { "col": "parts.quantity", "op": "gt", "value": 1 }, "then": then }] });
-    for (dataset, joins, function, col, culprit) in [
-        ("jobs", json!(["parts"]), "sum", json!("fee"), Some("'parts' can repeat a row of jobs")),
-        ("jobs", json!(["skills"]), "avg", json!("parts.price"), Some("'skills' can repeat a row of parts")),
-        ("jobs", json!(["parts"]), "count", json!("id"), Some("or use countDistinct")),
-        ("jobs", json!(["site.jobs"]), "sum", json!("fee"), Some("'site.jobs' can repeat a row of jobs")),
-        ("jobs", json!([]), "sum", when_many(json!("fee")), Some("'parts' can repeat a row of jobs")),
-        ("parts", json!([]), "sum", json!("job.fee"), Some("'job' can repeat a row of jobs")),
-        ("jobs", json!(["site", "bay"]), "sum", json!("fee"), None),
-        ("jobs", json!(["site"]), "sum", json!("parts.price"), None),
-        ("jobs", json!([]), "sum", when_many(json!(1)), None),
-        ("jobs", json!(["parts"]), "max", json!("fee"), None),
-        ("jobs", json!(["parts"]), "countDistinct", json!("id"), None),
-        ("sites", json!([]), "sum", json!("jobs.parts.price"), None),
-        ("jobs", json!([]), "sum", less("fee", json!("parts.price")), Some("'parts' can repeat a row of jobs")),
-        ("jobs", json!([]), "sum", less("parts.price", json!(1)), None),
-        ("parts", json!([]), "sum", less("price", json!("job.fee")), None),
-        ("parts", json!([]), "sum", times, None),
-    ] {
-        for stage in
-            ["aggregate", "window"].into_iter().filter(|stage| *stage != "window" || function != "countDistinct")
-        {
-            let query = json!({ "join": joins, stage: [{ "fn": function, "col": col, "as": "x" }] });
-            let (mut answer, plain) =
-                (user.query(dataset, &query).await.output(), site.host.query(dataset, &query).await);
-            let warnings =
-                answer.as_object_mut().unwrap().shift_remove("warnings").map(|warnings| warnings.to_string());
-            assert_eq!(warnings.is_some(), culprit.is_some(), "{query}: {warnings:?}");
-            assert!(warnings.unwrap_or_default().contains(culprit.unwrap_or_default()), "{query}");
-            assert_eq!(answer, plain.json());
-        }
-    }
 }

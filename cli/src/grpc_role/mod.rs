@@ -64,7 +64,7 @@ impl Role {
         let addresses: Vec<_> = lookup_host(listen).await.with_context(cannot_listen)?.collect();
 
         let first_mode = OnceLock::new();
-        let served = Reloading::start(config, async |mut configuration: Configuration| {
+        let served = Reloading::start(config, Default::default(), async |mut configuration: Configuration| {
             let (hop, place) = (configuration.hop(self.section), |key| Place::section(self.section).key(key));
             let mode = hop.server_tls.as_ref().map(ServerTls::is_mutual);
             if hop.key.is_none() && mode != Some(true) && !addresses.iter().all(|address| address.ip().is_loopback()) {

@@ -32,7 +32,6 @@ pub(super) async fn run(Posted(visitor, form): Posted) -> Page {
     };
     let outcome = match answer.await.map_err(DatasetCall::without_context) {
         Ok(answer) => html! {
-            @for warning in &answer.warnings { (page::notice("warning", warning)) }
             p.muted role="status" {
                 (counted(answer.row_count as usize, "row")) " in " (start.elapsed().as_millis()) " ms"
                 @if answer.truncated { ", and more matched" }

@@ -81,7 +81,7 @@ impl DatasetCall {
 
     /// The answer's JSON, or the refusal, from what the worker gave.
     pub fn answer(&self, outcome: Result<wire::RunQueryResponse, Status>) -> Result<Vec<u8>, Refusal> {
-        outcome.map(|response| answer_json(&response, false)).map_err(|status| self.refusal(status))
+        outcome.map(|response| answer_json(&response)).map_err(|status| self.refusal(status))
     }
 
     /// A worker's path has every list and key in its first spelling. This follows it through what the caller wrote.
@@ -114,12 +114,8 @@ fn unreadable(what: &str, error: ParseError) -> Refusal {
     }
 }
 
-/// Cortex's own answer has no place for warnings.
-pub(crate) fn answer_json(response: &wire::RunQueryResponse, with_warnings: bool) -> Vec<u8> {
-    let mut tail = format!(",\"rowCount\":{},\"truncated\":{}", response.row_count, response.truncated);
-    if with_warnings && !response.warnings.is_empty() {
-        tail += &format!(",\"warnings\":{}", json!(response.warnings));
-    }
+pub(crate) fn answer_json(response: &wire::RunQueryResponse) -> Vec<u8> {
+    let tail = format!(",\"rowCount\":{},\"truncated\":{}", response.row_count, response.truncated);
     [b"{\"rows\":", &response.rows_json[..], tail.as_bytes(), b"}"].concat()
 }
 

@@ -69,7 +69,7 @@ async fn query(
     let caller =
         Caller { protocol: Protocol::Cortex, subject: identity::subject(&claims), claims, client: String::new() };
     let answer = datasets.calls.query(&caller, &name, &call).await?;
-    Ok(json_response(datasets.calls.unsent.hold(answer_json(&answer, false))?))
+    Ok(json_response(datasets.calls.unsent.hold(answer_json(&answer))?))
 }
 
 impl DatasetKey {

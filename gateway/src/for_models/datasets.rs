@@ -103,7 +103,7 @@ async fn run(calls: &Calls, caller: &Caller, dataset: &str, asked: QueryOfOne<'_
     let quoted = query.get().starts_with('"').then(|| serde_json::from_str::<String>(query.get()).ok()).flatten();
     let call = DatasetCall::of(quoted.as_deref().unwrap_or(query.get()).as_bytes(), time_zone.as_deref())?;
     let answer = calls.query(caller, dataset, &call).await.map_err(DatasetCall::without_context)?;
-    String::from_utf8(answer_json(&answer, true)).map_err(|_| Refusal::internal())
+    String::from_utf8(answer_json(&answer)).map_err(|_| Refusal::internal())
 }
 
 pub(crate) fn read<'a, T: Deserialize<'a>>(arguments: &'a str, shape: &str) -> Result<T, Refusal> {

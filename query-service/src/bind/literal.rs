@@ -71,7 +71,7 @@ fn date(text: &str, wanted: Type, zone: Zone) -> Outcome<Value> {
     };
     match wanted {
         Type::Instant if written.has_time => Ok(Value::Instant(written.instant())),
-        Type::Instant => Ok(Value::Instant(zone.instant_of(written.clock))),
+        Type::Instant => Ok(Value::Instant(zone.start_of_day(written.clock))),
         Type::Date if written.clock == written.clock.midnight() => Ok(Value::Date(written.clock)),
         Type::Date => refuse(format!("This is a date with no time of day, so write {} as a bare date.", quoted(text))),
         _ if written.offset.is_some() => {

@@ -4,9 +4,10 @@
 
 mod clock;
 mod condition;
-mod fan_out;
 mod literal;
+mod once;
 mod operand;
+mod ordinal;
 mod row;
 mod sources;
 
@@ -18,10 +19,13 @@ pub(crate) use self::sources::describe;
 use crate::catalog::Catalog;
 use crate::claims::Claims;
 use crate::expr::{
-    BoundQuery, Comparison, Definition, Expr, Lineage, Node, Predicate, Projection, Reducer, Slot, SortKey, Stage, Test,
+    BoundQuery, Comparison, Definition, Expr, Lineage, Node, Operation, Predicate, Projection, Reducer, Slot, SortKey,
+    Stage, Test,
 };
 use crate::failure::{Failure, Locate, Outcome, each, refuse};
 use crate::names::{NAME_RULE, is_name, listing, quoted};
+use crate::scale::Scale;
+use crate::settings::BareDates;
 use crate::value::{Type, Value};
 use crate::zone::Zone;
 
@@ -34,9 +38,12 @@ const MAX_WINDOWS: usize = 100;
 /// Larger counts of rows mean the same, and this leaves the database room to add the limit.
 const MAX_ROW_COUNT: u64 = 1 << 62;
 
+type Defined<'c> = (Slot, Definition<'c>);
+
 struct Binder<'c, 'q> {
     query: &'q wire::Query,
     zone: Zone,
+    bare_dates: BareDates,
     sources: Sources<'c, 'q>,
     row: Row<'c>,
     depth: usize,
@@ -49,9 +56,10 @@ pub(crate) fn bind<'c>(
     query: &wire::Query,
     claims: &Claims<'_>,
     zone: Zone,
+    bare_dates: BareDates,
 ) -> Outcome<BoundQuery<'c>> {
     let sources = Sources::open(catalog, dataset, claims)?;
-    Binder { query, zone, sources, row: Row::default(), depth: 0, nodes: 0 }.stages().at("query")
+    Binder { query, zone, bare_dates, sources, row: Row::default(), depth: 0, nodes: 0 }.stages().at("query")
 }
 
 impl<'c> Binder<'c, '_> {
@@ -60,7 +68,7 @@ impl<'c> Binder<'c, '_> {
         each("join", &query.join, |path| self.sources.join_path(path))?;
         let filter = self.filters("filter", &query.filter)?;
 
-        let grouping = self.shape()?;
+        let (numbering, grouping) = self.shape()?;
         self.row.reveal();
         if !self.is_grouped() && !query.having.is_empty() {
             return refuse("Only a query with groupBy or aggregate has it. Use filter instead.").at("having");
@@ -78,7 +86,7 @@ impl<'c> Binder<'c, '_> {
 
         let rank = match &query.rank {
             Some(rank) => self.rank(rank).at("rank")?,
-            None => Stage { definitions: Vec::new(), filter: Vec::new() },
+            None => Stage::default(),
         };
         let order = self.order()?;
         if query.offset > 0 && query.sort.is_empty() {
@@ -87,13 +95,6 @@ impl<'c> Binder<'c, '_> {
         if query.limit == Some(0) {
             return refuse("It must be at least 1.").at("limit");
         }
-        // In a grouped query the windows read groups, which no join repeats.
-        let warnings = if self.is_grouped() {
-            let aliases = query.aggregate.iter().map(|aggregate| &aggregate.alias);
-            fan_out::warnings(&self.sources, aliases.zip(&grouping.definitions[query.group_by.len()..]))
-        } else {
-            fan_out::warnings(&self.sources, query.window.iter().map(|window| &window.alias).zip(&windows.definitions))
-        };
         let max_rows = self.sources.root().max_rows;
         let answer = Projection {
             row: self.row.into_keys(),
@@ -101,22 +102,25 @@ impl<'c> Binder<'c, '_> {
             offset: query.offset.min(MAX_ROW_COUNT) as i64,
             limit: query.limit.map_or(max_rows, |limit| limit.min(max_rows.into()) as u32),
         };
-        Ok(BoundQuery { sources: self.sources.finish(), filter, stages: [grouping, windows, rank], answer, warnings })
+        Ok(BoundQuery { sources: self.sources.finish(), filter, stages: [numbering, grouping, windows, rank], answer })
     }
 
     fn is_grouped(&self) -> bool {
         !self.query.group_by.is_empty() || !self.query.aggregate.is_empty()
     }
 
-    /// Starts the row, and returns the group keys and the aggregates if there are any.
-    fn shape(&mut self) -> Outcome<Vec<(Slot, Definition<'c>)>> {
+    /// Starts the row. For a grouped query, it returns the numbering of repeated rows, then the keys and the aggregates.
+    fn shape(&mut self) -> Outcome<(Stage<'c>, Vec<Defined<'c>>)> {
         let query = self.query;
         if self.is_grouped() {
-            let mut definitions = each("groupBy", &query.group_by, |item| self.group_key(item))?;
+            let (mut definitions, spellings): (Vec<_>, Vec<_>) =
+                each("groupBy", &query.group_by, |item| self.group_key(item))?.into_iter().unzip();
+            let of_rows = self.sources.collections();
+            definitions.extend(spellings.into_iter().flatten());
             definitions.extend(each("aggregate", &query.aggregate, |aggregate| self.aggregate(aggregate))?);
             each("select", &query.select, |item| self.repeated_group_key(item))?;
             self.row.hide_sources();
-            return Ok(definitions);
+            return Ok((self.count_once(&mut definitions, &of_rows)?, definitions));
         }
         if query.select.is_empty() {
             for (name, expr) in self.sources.own_columns()? {
@@ -127,7 +131,7 @@ impl<'c> Binder<'c, '_> {
             let (key, expr) = self.item(item)?;
             self.row.add(key, expr)
         })?;
-        Ok(Vec::new())
+        Ok(Default::default())
     }
 
     fn item<'i>(&mut self, item: &'i wire::Item) -> Outcome<(&'i str, Expr<'c>)> {
@@ -135,12 +139,18 @@ impl<'c> Binder<'c, '_> {
         Ok((key_of(item)?, expr))
     }
 
-    fn group_key(&mut self, item: &wire::Item) -> Outcome<(Slot, Definition<'c>)> {
+    /// A time has several spellings, so its key is hidden, and comes with an aggregate that picks one of them.
+    fn group_key(&mut self, item: &wire::Item) -> Outcome<(Defined<'c>, Option<Defined<'c>>)> {
         let (key, expr) = self.item(item)?;
         let slot = self.sources.new_slot();
-        let lineage = Lineage { column: expr.column(), made_from: expr.made_from() };
+        let lineage = Lineage { column: expr.column(), made_from: expr.made_from(), scale: expr.scale() };
         self.row.add(key, Expr { node: Node::Earlier(slot, lineage), ty: expr.ty })?;
-        Ok((slot, Definition::GroupKey(expr)))
+        if !matches!(lineage.scale, Some(Scale::Time(_))) {
+            return Ok(((slot, Definition::GroupKey(expr)), None));
+        }
+        self.count_repeat(&expr)?;
+        let hidden = (self.sources.new_slot(), Definition::GroupKey(self.distinct_key(expr.clone())?));
+        Ok((hidden, Some((slot, Definition::Aggregate { reducer: Reducer::Min, of: Some(expr), filter: Vec::new() }))))
     }
 
     fn repeated_group_key(&mut self, item: &wire::Item) -> Outcome<()> {
@@ -159,28 +169,48 @@ impl<'c> Binder<'c, '_> {
         ))
     }
 
-    fn aggregate(&mut self, aggregate: &wire::Aggregate) -> Outcome<(Slot, Definition<'c>)> {
+    fn aggregate(&mut self, aggregate: &wire::Aggregate) -> Outcome<Defined<'c>> {
         let (reducer, of, ty) = self.reduction(aggregate.function(), aggregate.col.as_ref())?;
         let filter = self.filters("filter", &aggregate.filter)?;
-        let slot = self.define(&aggregate.alias, ty, of.as_ref())?;
+        let (slot, of) = self.define(&aggregate.alias, reducer, of, ty)?;
         Ok((slot, Definition::Aggregate { reducer, of, filter }))
     }
 
-    fn window(&mut self, window: &wire::Window) -> Outcome<(Slot, Definition<'c>)> {
+    fn window(&mut self, window: &wire::Window) -> Outcome<Defined<'c>> {
         if window.function() == wire::AggregateFunction::CountDistinct {
             return refuse("A window cannot be countDistinct. Use count, sum, avg, min or max.").at("fn");
         }
         let (reducer, of, ty) = self.reduction(window.function(), window.col.as_ref())?;
-        let partition = each("partitionBy", &window.partition_by, |name| self.reference(name))?;
-        let slot = self.define(&window.alias, ty, of.as_ref())?;
+        let partition = self.partition(&window.partition_by)?;
+        let (slot, of) = self.define(&window.alias, reducer, of, ty)?;
         Ok((slot, Definition::Window { reducer, of, partition }))
     }
 
-    fn define(&mut self, name: &str, ty: Type, of: Option<&Expr<'c>>) -> Outcome<Slot> {
-        let lineage = Lineage { column: None, made_from: of.and_then(Expr::made_from) };
+    fn partition(&mut self, names: &[String]) -> Outcome<Vec<Expr<'c>>> {
+        each("partitionBy", names, |name| self.reference(name).and_then(|key| self.distinct_key(key)))
+    }
+
+    /// Adds an aggregate or a window to the row. Returns its slot, and what the database must reduce for it.
+    fn define(
+        &mut self,
+        name: &str,
+        reducer: Reducer,
+        of: Option<Expr<'c>>,
+        ty: Type,
+    ) -> Outcome<(Slot, Option<Expr<'c>>)> {
         let slot = self.sources.new_slot();
-        self.row.add(alias(name)?, Expr { node: Node::Earlier(slot, lineage), ty }).at("as")?;
-        Ok(slot)
+        let scale = of.as_ref().and_then(Expr::scale).filter(|_| ty == Type::Text);
+        let lineage = Lineage { column: None, made_from: of.as_ref().and_then(Expr::made_from), scale };
+        let result = Expr { node: Node::Earlier(slot, lineage), ty };
+        let (result, of) = match (reducer, of) {
+            (Reducer::Min | Reducer::Max, Some(of)) if scale.is_some() => {
+                (Expr::apply(Operation::Unprefix, vec![result], ty), Some(self.prefixed(of).at("col")?))
+            }
+            (Reducer::CountDistinct, Some(of)) => (result, Some(self.distinct_key(of).at("col")?)),
+            (_, of) => (result, of),
+        };
+        self.row.add(alias(name)?, result).at("as")?;
+        Ok((slot, of))
     }
 
     fn reduction(
@@ -226,7 +256,7 @@ impl<'c> Binder<'c, '_> {
     }
 
     fn rank(&mut self, rank: &wire::Rank) -> Outcome<Stage<'c>> {
-        let partition = each("partitionBy", &rank.partition_by, |name| self.reference(name))?;
+        let partition = self.partition(&rank.partition_by)?;
         let order = self.sort_keys(&rank.sort)?;
         if order.is_empty() {
             return refuse("A rank needs at least one entry here to rank by.").at("sort");
@@ -238,22 +268,23 @@ impl<'c> Binder<'c, '_> {
         let within = Test::Compare(Comparison::AtMost, Value::Integer(rank.n.min(MAX_ROW_COUNT) as i64));
         Ok(Stage {
             definitions: vec![(slot, Definition::Rank { partition, order })],
-            filter: vec![Predicate::Test(
-                Expr { node: Node::Earlier(slot, Lineage::default()), ty: Type::Integer },
-                within,
-            )],
+            filter: vec![Predicate::Test(Expr::slot(slot), within)],
         })
     }
 
     fn order(&mut self) -> Outcome<Vec<SortKey<'c>>> {
         if self.query.sort.is_empty() && !self.is_grouped() {
-            return Ok(self.sources.default_order());
+            let keys = self.sources.default_order().into_iter();
+            return keys.map(|key| Ok(SortKey { expr: self.ordinal(key.expr)?, ..key })).collect();
         }
         self.sort_keys(&self.query.sort)
     }
 
     fn sort_keys(&mut self, sort: &[wire::Sort]) -> Outcome<Vec<SortKey<'c>>> {
-        each("sort", sort, |key| Ok(SortKey { expr: self.reference(&key.col).at("col")?, descending: key.descending }))
+        each("sort", sort, |key| {
+            let expr = self.reference(&key.col).and_then(|expr| self.ordinal(expr)).at("col")?;
+            Ok(SortKey { expr, descending: key.descending })
+        })
     }
 
     fn count_nodes(&mut self, nodes: usize) -> Outcome<()> {

@@ -2,7 +2,7 @@
 
 use cortex_host_proto::query::v1 as wire;
 
-use super::{Binder, literal};
+use super::{Binder, literal, ordinal};
 use crate::expr::{Expr, Node, Operation, Unit};
 use crate::failure::{Failure, Locate, Outcome, each, refuse};
 use crate::value::{Type, Value};
@@ -125,13 +125,14 @@ impl<'c> Binder<'c, '_> {
         for (index, argument) in arguments.iter_mut().enumerate() {
             self.unify(argument, &mut ty).at_entry("args", index)?;
         }
+        ordinal::respell_literals(arguments.iter_mut());
         Ok(Expr { node: Node::Coalesce(arguments), ty })
     }
 
     fn cases(&mut self, cases: &wire::Cases) -> Outcome<Expr<'c>> {
         let mut branches = each("case", &cases.branches, |branch| {
             let when = branch.when.as_ref().ok_or_else(|| Failure::invalid("The condition is missing."));
-            let when = when.and_then(|when| self.filter(when, false)).at("when")?;
+            let when = when.and_then(|when| self.filter(when)).at("when")?;
             Ok((when, self.required(branch.then.as_ref()).at("then")?))
         })?;
         let mut otherwise = cases.otherwise.as_deref().map(|operand| self.operand(operand)).transpose().at("else")?;
@@ -145,6 +146,7 @@ impl<'c> Binder<'c, '_> {
         if let Some(otherwise) = &mut otherwise {
             self.unify(otherwise, &mut ty).at("else")?;
         }
+        ordinal::respell_literals(branches.iter_mut().map(|(_, then)| then).chain(&mut otherwise));
         Ok(Expr { node: Node::Cases(branches, otherwise.map(Box::new)), ty })
     }
 

@@ -2,9 +2,11 @@
 //!
 //! A column or a relation that the user may not read is treated exactly as one that does not exist.
 
+use std::collections::BTreeSet;
+
 use cortex_host_proto::query::v1 as wire;
 
-use crate::catalog::{Cardinality, Catalog, Column, Dataset, Field, KeyPair, Relation, RelationKind, Rows};
+use crate::catalog::{Catalog, Column, Dataset, Field, KeyPair, Relation, RelationKind, Rows};
 use crate::claims::{ClaimId, Claims};
 use crate::expr::{Cell, Expr, JoinKey, Node, Slot, SortKey, Source};
 use crate::failure::{Failure, Kind, Outcome, refuse};
@@ -22,13 +24,16 @@ pub(super) struct Sources<'c, 'u> {
     slots: usize,
 }
 
+/// A position among the visits.
+pub(super) type VisitId = usize;
+
 /// A dataset at the end of a path of relations.
-pub(super) struct Visit<'c> {
-    pub(super) dataset: &'c Dataset,
+struct Visit<'c> {
+    dataset: &'c Dataset,
     source: usize,
     /// The visit that it was reached from, and by which relation.
-    pub(super) reached_by: Option<(usize, &'c str)>,
-    pub(super) cardinality: Cardinality,
+    reached_by: Option<(VisitId, &'c str)>,
+    to_many: bool,
 }
 
 /// What this user may read of one dataset, or of each that they may read at all.
@@ -58,7 +63,7 @@ impl<'c, 'u> Sources<'c, 'u> {
         };
         sources.admit(dataset, name)?;
         let source = sources.add_source(&dataset.rows)?;
-        sources.visits.push(Visit { dataset, source, reached_by: None, cardinality: Cardinality::default() });
+        sources.visits.push(Visit { dataset, source, reached_by: None, to_many: false });
         Ok(sources)
     }
 
@@ -66,13 +71,27 @@ impl<'c, 'u> Sources<'c, 'u> {
         self.visits[0].dataset
     }
 
-    pub(super) fn visits(&self) -> &[Visit<'c>] {
-        &self.visits
+    /// The visits so far that can repeat a row.
+    pub(super) fn collections(&self) -> BTreeSet<VisitId> {
+        (0..self.visits.len()).filter(|visit| self.visits[*visit].to_many).collect()
     }
 
-    /// The visit that a cell was read from.
-    pub(super) fn visit_of(&self, cell: Slot) -> Option<usize> {
-        self.visits.iter().position(|visit| self.sources[visit.source].fields.iter().any(|(slot, _)| *slot == cell))
+    /// Those of them that are on the path to a cell.
+    pub(super) fn collections_towards(&self, cell: Slot) -> impl Iterator<Item = VisitId> {
+        let holds_it = |visit: &Visit<'_>| self.sources[visit.source].fields.iter().any(|(slot, _)| *slot == cell);
+        let parent = |visit: &VisitId| self.visits[*visit].reached_by.map(|(parent, _)| parent);
+        std::iter::successors(self.visits.iter().position(holds_it), parent).filter(|visit| self.visits[*visit].to_many)
+    }
+
+    /// Values that tell a visit's rows apart. They never reach the answer, so they may be hidden columns.
+    pub(super) fn row_identity(&mut self, visit: VisitId) -> Outcome<Vec<Expr<'c>>> {
+        let Visit { dataset, source, .. } = self.visits[visit];
+        if dataset.row_key.is_empty() {
+            let slot = self.sources[source].row_number.unwrap_or_else(|| self.new_slot());
+            self.sources[source].row_number = Some(slot);
+            return Ok(vec![Expr::slot(slot)]);
+        }
+        dataset.row_key.iter().map(|column| Ok(Expr::slot(self.cell(source, column)?.slot))).collect()
     }
 
     pub(super) fn new_slot(&mut self) -> Slot {
@@ -171,12 +190,7 @@ impl<'c, 'u> Sources<'c, 'u> {
                 self.join(link, &through.keys, &target.rows, true)?
             }
         };
-        self.visits.push(Visit {
-            dataset: target,
-            source,
-            reached_by: Some((from, name)),
-            cardinality: relation.cardinality,
-        });
+        self.visits.push(Visit { dataset: target, source, reached_by: Some((from, name)), to_many: relation.to_many });
         Ok(self.visits.len() - 1)
     }
 
@@ -194,7 +208,14 @@ impl<'c, 'u> Sources<'c, 'u> {
         if self.sources.len() == MAX_TABLES {
             return refuse(format!("The query joins more than {MAX_TABLES} tables."));
         }
-        self.sources.push(Source { rows, leads_to: None, fields: Vec::new(), on: Vec::new(), fenced: false });
+        self.sources.push(Source {
+            rows,
+            leads_to: None,
+            fields: Vec::new(),
+            row_number: None,
+            on: Vec::new(),
+            fenced: false,
+        });
         Ok(self.sources.len() - 1)
     }
 

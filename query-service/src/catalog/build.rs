@@ -57,7 +57,7 @@ impl Catalog {
         problems: &mut Problems,
     ) -> Self {
         let session = SessionSettings::new(session, &claims, problems);
-        let context = Context { schema, claims: &claims, syntax: dialect.syntax() };
+        let context = Context { schema, claims: &claims, dialect };
         let mut drafts = Vec::new();
         for (name, settings) in settings {
             let place = Place::section("datasets").key(name);
@@ -70,8 +70,9 @@ impl Catalog {
                 rows: Rows::all_of(&found.name),
                 scoped_via: None,
                 require: Default::default(),
-                columns: columns::build(settings, found, context, dialect, &place, problems),
+                columns: columns::build(settings, found, context, &place, problems),
                 relations: IndexMap::new(),
+                row_key: columns::row_key(found),
                 order_by: Vec::new(),
                 max_rows: settings.max_rows.unwrap_or(DEFAULT_MAX_ROWS).clamp(1, HIGHEST_MAX_ROWS) as u32,
             };
@@ -81,6 +82,7 @@ impl Catalog {
             set_order(&mut draft, problems);
             drafts.push(draft);
         }
+        rules::check_unguarded(&drafts, schema, problems);
         let primaries = primaries(&drafts, schema, problems);
         let unpublished = relations::build(&mut drafts, settings, &primaries, schema, problems);
         rules::follow_scope_via(&mut drafts, &unpublished, problems);

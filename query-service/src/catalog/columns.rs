@@ -5,7 +5,7 @@ use heck::ToLowerCamelCase;
 use indexmap::IndexMap;
 
 use super::template::Context;
-use super::{Column, Field, Template};
+use super::{Column, Field, Template, holds_a_secret};
 use crate::claims::DeclaredClaims;
 use crate::names::{NAME_RULE, is_name, quoted, suggestion};
 use crate::schema::{Storage, Table, TableColumn};
@@ -44,13 +44,12 @@ pub(super) fn build(
     settings: &DatasetSettings,
     table: &Table,
     context: Context<'_>,
-    dialect: &dyn Dialect,
     place: &Place,
     problems: &mut Problems,
 ) -> IndexMap<String, Column> {
     check_names(settings, table, place, problems);
-    let mut candidates = stored(settings, table, dialect, place, problems);
-    candidates.extend(computed(settings, table, context, dialect, place, problems));
+    let mut candidates = stored(settings, table, context.dialect, place, problems);
+    candidates.extend(computed(settings, table, context, place, problems));
 
     let mut columns = IndexMap::<String, Column>::new();
     for mut column in candidates {
@@ -91,11 +90,19 @@ pub(super) fn plain(column: &TableColumn) -> Column {
         ty: column.ty.clone().unwrap_or(Type::Text),
         field: if column.derived { Field::Derived(column.name.clone()) } else { Field::Stored(column.name.clone()) },
         storage: column.storage.clone(),
+        scale: column.scale.clone(),
         nullable: column.nullable,
         description: column.comment.as_ref().map(|comment| comment.chars().take(MAX_DESCRIPTION).collect()),
         values,
         require: Default::default(),
     }
+}
+
+/// A unique key takes any number of nulls, so only one without them tells rows apart.
+pub(super) fn row_key(table: &Table) -> Vec<Column> {
+    let columns = |key: &Vec<usize>| key.iter().map(|position| &table.columns[*position]).collect::<Vec<_>>();
+    let will_do = |key: &Vec<&TableColumn>| key.iter().all(|part| part.granted && !part.nullable && !part.derived);
+    table.unique_keys.iter().map(columns).find(will_do).into_iter().flatten().map(plain).collect()
 }
 
 /// Whether `name` means this column in `only` or `exclude`, which also take the table's own spelling.
@@ -129,6 +136,9 @@ fn stored(
             _ if !found.granted => Some("the database's user may not read it"),
             _ if !is_name(&column.name) => Some("its name is not a legal one; give it another, with column = …"),
             Err(reason) if declared.is_none() => Some(reason.as_str()),
+            Ok(ty) if settings.only.is_none() && configured.is_none() && holds_a_secret(table, found, *ty) => {
+                Some("it looks like a secret; to serve it, name it in only or under columns")
+            }
             _ => None,
         };
         if let Some(reason) = reason {
@@ -151,7 +161,6 @@ fn computed(
     settings: &DatasetSettings,
     table: &Table,
     context: Context<'_>,
-    dialect: &dyn Dialect,
     place: &Place,
     problems: &mut Problems,
 ) -> Vec<Column> {
@@ -168,7 +177,8 @@ fn computed(
                 name: name.clone(),
                 ty,
                 field: Field::Computed(template),
-                storage: dialect.computed(ty).0,
+                storage: context.dialect.computed(ty).0,
+                scale: None,
                 nullable: true,
                 description: None,
                 values: Vec::new(),

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use heck::{ToLowerCamelCase, ToUpperCamelCase};
 
 use super::build::Draft;
-use super::{Cardinality, Column, DatasetId, JoinTable, KeyPair, Relation, RelationKind, Rows, columns};
+use super::{Column, DatasetId, JoinTable, KeyPair, Relation, RelationKind, Rows, columns};
 use crate::claims::Requirement;
 use crate::schema::{ForeignKey, Schema, Table};
+use crate::value::Type;
 
 pub(super) struct Derived {
     pub(super) relation: Relation,
@@ -37,8 +38,7 @@ struct Keys {
     require: Requirement,
     /// The last pair's names.
     on: (String, String),
-    /// At each end, whether they leave part of the primary key out.
-    cardinality: Cardinality,
+    to_many: bool,
 }
 
 impl<'a> Deriver<'a> {
@@ -136,21 +136,19 @@ impl Keys {
         }
         let last = pairs.last()?;
         let (require, on) = (last.require(), (last.local.name.clone(), last.remote.name.clone()));
-        let cardinality = Cardinality {
-            to_many: !identify_a_row(to.table, pairs.iter().map(|pair| &pair.remote)),
-            from_many: !identify_a_row(from.table, pairs.iter().map(|pair| &pair.local)),
-        };
-        Some(Self { pairs, exposed, require, on, cardinality })
+        Some(Self { to_many: !lead_to_one_row(to.table, &pairs), pairs, exposed, require, on })
     }
 
     fn into_relation(self, dataset: DatasetId, kind: RelationKind, names: Vec<String>) -> Derived {
-        // What a foreign key refers to is unique, also where it is not the primary key.
-        let cardinality = match kind {
-            RelationKind::Reference => Cardinality { to_many: false, ..self.cardinality },
-            RelationKind::Collection => Cardinality { from_many: false, ..self.cardinality },
-            RelationKind::ManyToMany(_) => Cardinality { to_many: true, from_many: true },
+        // The referred column's collation decides, and may take several of the referring column's values for equal.
+        let compares_otherwise =
+            |pair: &KeyPair| pair.remote.ty == Type::Text && pair.local.storage != pair.remote.storage;
+        let to_many = match kind {
+            RelationKind::Reference => self.to_many,
+            RelationKind::Collection => self.to_many || self.pairs.iter().any(compares_otherwise),
+            RelationKind::ManyToMany(_) => true,
         };
-        let relation = Relation { dataset, keys: self.pairs, kind, cardinality, require: self.require, on: self.on };
+        let relation = Relation { dataset, keys: self.pairs, kind, to_many, require: self.require, on: self.on };
         Derived { relation, names, exposed: self.exposed }
     }
 }
@@ -163,11 +161,13 @@ impl KeyPair {
     }
 }
 
-/// Whether these columns take in the table's whole primary key.
-pub(super) fn identify_a_row<'c>(table: &Table, columns: impl Iterator<Item = &'c Column> + Clone) -> bool {
-    let is_among =
-        |key: &usize| columns.clone().any(|column| column.field.table_name() == Some(&table.columns[*key].name));
-    !table.primary_key.is_empty() && table.primary_key.iter().all(is_among)
+/// Whether the pairs' remote columns take in one of the table's unique keys.
+pub(super) fn lead_to_one_row(table: &Table, pairs: &[KeyPair]) -> bool {
+    let is_joined_on = |position: &usize| {
+        let name = Some(table.columns[*position].name.as_str());
+        pairs.iter().any(|pair| !pair.converted && pair.remote.field.table_name() == name)
+    };
+    table.unique_keys.iter().any(|key| key.iter().all(is_joined_on))
 }
 
 /// The other foreign key, when the table's primary key is exactly `near` and one more.

@@ -32,7 +32,7 @@ impl Catalog {
                 RelationKind::ManyToMany(join_table) => join_table.name.clone(),
                 RelationKind::Reference | RelationKind::Collection => String::new(),
             },
-            to_many: relation.cardinality.to_many,
+            to_many: relation.to_many,
         };
         wire::Dataset {
             name: dataset.name.clone(),

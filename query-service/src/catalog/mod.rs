@@ -6,23 +6,23 @@ mod build;
 mod columns;
 mod derive;
 mod manifest;
-mod operands;
 mod outage;
 mod relations;
 mod rules;
+mod secrets;
 mod session;
 mod template;
-mod tokens;
 
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
 pub(crate) use self::columns::MAX_COLUMNS;
-pub(crate) use self::operands::Meets;
+pub(crate) use self::secrets::holds_a_secret;
 use self::session::SessionSettings;
-pub(crate) use self::template::{ClaimUse, Piece, Template};
+pub(crate) use self::template::{ClaimUse, Context, Exactness, Kind, Piece, Role, Template};
 use crate::claims::{ClaimId, Claims, DeclaredClaims, Requirement};
+use crate::scale::Scale;
 use crate::schema::{Guard, Storage, TableName};
 use crate::sql::Policies;
 use crate::value::Type;
@@ -47,6 +47,8 @@ pub(crate) struct Dataset {
     pub(crate) require: Requirement,
     pub(crate) columns: IndexMap<String, Column>,
     pub(crate) relations: IndexMap<String, Relation>,
+    /// Columns, exposed or not, that tell its rows apart. Empty if none are known to.
+    pub(crate) row_key: Vec<Column>,
     /// Each column's name, and whether it descends.
     pub(crate) order_by: Vec<(String, bool)>,
     pub(crate) max_rows: u32,
@@ -82,6 +84,8 @@ pub(crate) struct Column {
     pub(crate) ty: Type,
     pub(crate) field: Field,
     pub(crate) storage: Storage,
+    /// It counts only while the column is read as a string.
+    pub(crate) scale: Option<Scale>,
     pub(crate) nullable: bool,
     pub(crate) description: Option<String>,
     pub(crate) values: Vec<String>,
@@ -103,7 +107,8 @@ pub(crate) struct Relation {
     /// From this dataset to the other one, or to the join table.
     pub(crate) keys: Vec<KeyPair>,
     pub(crate) kind: RelationKind,
-    pub(crate) cardinality: Cardinality,
+    /// Whether a row may have several partners. It may unless a unique key says otherwise.
+    pub(crate) to_many: bool,
     /// The `require` rules of its key columns, whose values a join would give away.
     pub(crate) require: Requirement,
     /// The columns that the manifest shows for it.
@@ -115,15 +120,6 @@ pub(crate) enum RelationKind {
     Reference,
     Collection,
     ManyToMany(Box<JoinTable>),
-}
-
-/// Whether a row can have several partners, as far as foreign and primary keys tell.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Cardinality {
-    /// A row of the dataset that has the relation.
-    pub(crate) to_many: bool,
-    /// A row of the dataset that it leads to.
-    pub(crate) from_many: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -145,6 +141,18 @@ pub(crate) struct KeyPair {
 }
 
 impl Catalog {
+    /// The settings for a statement that relies on no policy, but may meet some.
+    pub(crate) fn settings_alone(&self, claims: &Claims<'_>) -> Option<Policies> {
+        Some(Policies { settings: self.session.filled(claims), guards: Vec::new() })
+            .filter(|own| !own.settings.is_empty())
+    }
+
+    /// The claims that a scope or the settings read.
+    pub(crate) fn claims_of_row_rules(&self) -> HashSet<ClaimId> {
+        let scopes = self.datasets.values().filter_map(|dataset| dataset.rows.scope.as_ref());
+        scopes.flat_map(Template::claims).chain(self.session.claims()).collect()
+    }
+
     /// What a statement that reads these rows needs, if any of them rely on row-level security.
     pub(crate) fn policies<'r>(
         &self,

@@ -7,10 +7,10 @@ use heck::ToLowerCamelCase;
 use indexmap::IndexMap;
 
 use super::build::Draft;
-use super::derive::{Derived, Deriver, identify_a_row};
-use super::{Cardinality, DatasetId, KeyPair, Relation, RelationKind, columns};
+use super::derive::{Derived, Deriver, lead_to_one_row};
+use super::{DatasetId, KeyPair, Relation, RelationKind, columns};
 use crate::names::{NAME_RULE, is_name, quoted, suggestion};
-use crate::schema::{Schema, Storage, Table};
+use crate::schema::{Schema, Storage};
 use crate::settings::{AllDatasets, ColumnSettings, RelationSettings};
 
 pub(super) type Relations = IndexMap<String, Relation>;
@@ -102,27 +102,19 @@ fn configured(
                     .is_some_and(|last| last.local.field == pair.local.field && last.remote.field == pair.remote.field)
         });
         // The replacement keeps every column of a composite key, or it would join rows that do not belong together.
-        let (cardinality, keys, kind) = match over_same_keys.map(|position| &derived[position].relation) {
-            Some(relation) => (relation.cardinality, relation.keys.clone(), relation.kind.clone()),
-            None => (
-                guess(&schema.tables[draft.table], &schema.tables[drafts[target].table], &pair),
-                vec![pair],
-                RelationKind::Reference,
-            ),
+        let (to_many, keys, kind) = match over_same_keys.map(|position| &derived[position].relation) {
+            Some(relation) => (relation.to_many, relation.keys.clone(), relation.kind.clone()),
+            None => {
+                let keys = vec![pair];
+                (!lead_to_one_row(&schema.tables[drafts[target].table], &keys), keys, RelationKind::Reference)
+            }
         };
         replaced.extend(over_same_keys);
-        relations.insert(name.clone(), Relation { dataset: target, keys, kind, cardinality, require, on });
+        relations.insert(name.clone(), Relation { dataset: target, keys, kind, to_many, require, on });
     }
     let mut positions = 0..;
     derived.retain(|_| positions.next().is_some_and(|position| !replaced.contains(&position)));
     relations
-}
-
-/// With no foreign key to go by. A view has no primary key, so it is taken for a look-up unless a primary key leads to it.
-fn guess(from: &Table, to: &Table, pair: &KeyPair) -> Cardinality {
-    let from_many = !identify_a_row(from, [&pair.local].into_iter());
-    let to_many = if to.primary_key.is_empty() { !from_many } else { !identify_a_row(to, [&pair.remote].into_iter()) };
-    Cardinality { to_many, from_many }
 }
 
 fn key_pair(from: &Draft<'_>, to: &Draft<'_>, settings: &RelationSettings) -> Result<KeyPair, String> {

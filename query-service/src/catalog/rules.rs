@@ -8,7 +8,7 @@ use super::template::Context;
 use super::{DatasetId, Field, KeyPair, Reach, RelationKind, Reliance, SessionSettings, Template};
 use crate::claims::DeclaredClaims;
 use crate::names::{quoted, suggestion};
-use crate::schema::Table;
+use crate::schema::{Schema, Table, TableName};
 use crate::settings::DatasetSettings;
 
 pub(super) fn check_settings(
@@ -30,7 +30,15 @@ pub(super) fn check_settings(
 pub(super) fn set_own(draft: &mut Draft<'_>, table: &Table, context: Context<'_>, problems: &mut Problems) {
     if let Some(scope) = &draft.settings.scope {
         match Template::parse(scope, table, context) {
-            Ok(template) => draft.dataset.rows.scope = Some(template),
+            Ok(template) => {
+                let DatasetSettings { public, rls, scope_via, .. } = draft.settings;
+                if template.claims().next().is_none() && !public && !rls && scope_via.is_none() {
+                    let message = "it reads no claim, so every user would see the same rows; compare a column with one, as \
+                                   in tenant_id = {{tenant_id}}, or add public = true if that is meant";
+                    problems.add(draft.place.key("scope"), message);
+                }
+                draft.dataset.rows.scope = Some(template);
+            }
             Err(message) => problems.add(draft.place.key("scope"), message),
         }
     }
@@ -67,6 +75,27 @@ pub(super) fn set_row_security(
             );
         }
         (Err(_), false) => {}
+    }
+}
+
+/// Policies are no rule for the rows that a view takes from elsewhere, unless anyone may read those anyway.
+pub(super) fn check_unguarded(drafts: &[Draft<'_>], schema: &Schema, problems: &mut Problems) {
+    let is_open = |DatasetSettings { public, scope, scope_via, rls, require, .. }: &DatasetSettings| {
+        *public && !rls && scope.is_none() && scope_via.is_none() && require.is_none()
+    };
+    let is_public =
+        |table: &TableName| drafts.iter().any(|draft| draft.dataset.rows.table == *table && is_open(draft.settings));
+    for draft in drafts.iter().filter(|draft| draft.dataset.rows.row_security.is_some()) {
+        let has_own_rule = draft.settings.scope_via.is_some()
+            || draft.dataset.rows.scope.iter().flat_map(Template::claims).next().is_some();
+        let mut unguarded = schema.tables[draft.table].row_security.unguarded.iter();
+        if !has_own_rule && let Some(table) = unguarded.find(|table| !is_public(table)) {
+            let message = format!(
+                "this view also takes rows from {table}, which no policy guards; give that policies, make it a public \
+                 dataset, or add a scope here"
+            );
+            problems.add(draft.place.key("rls"), message);
+        }
     }
 }
 

@@ -164,11 +164,6 @@ impl<D: Driver> Opened<D> {
     }
 }
 
-/// Rows that have all arrived would be encoded without a pause, and a worker that misses its pings is taken for lost.
-async fn give_way() {
-    tokio::task::coop::consume_budget().await;
-}
-
 fn version_answer() -> Answer {
     Answer::new([("", Type::Text)].into_iter(), Zone::default(), u32::MAX, usize::MAX)
 }

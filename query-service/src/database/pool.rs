@@ -178,7 +178,7 @@ async fn supervise<D: Driver>(
                 drop(Object::take(lease));
                 // The database may have restarted, which kills every idle connection. Reading again does no harm.
                 pool.retain(|_, _| false);
-                if !(was_idle && answer.is_empty() && std::mem::take(&mut may_retry)) {
+                if !(was_idle && answer.row_count() == 0 && std::mem::take(&mut may_retry)) {
                     break Err(error);
                 }
             }

@@ -67,6 +67,10 @@ pub(super) fn propose(candidates: &[Candidate<'_>], schema: &Schema, dialect: &d
     for candidate in candidates {
         let scope = holders.iter().find_map(|holder| Some((holder, holder.key_of(candidate, candidates)?)));
         let rule = match scope {
+            // Its policies leave some of its rows open, and a scope alone would not give them their settings.
+            _ if candidate.table.row_security.guards.is_ok() && !candidate.table.row_security.unguarded.is_empty() => {
+                Rule::Undecided
+            }
             _ if candidate.table.row_security.guards.is_ok() => {
                 candidate.table.row_security.settings.iter().for_each(|name| access.add_setting(name, &holders));
                 Rule::Policies

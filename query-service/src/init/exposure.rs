@@ -2,60 +2,13 @@
 
 use std::collections::HashSet;
 
-use heck::{ToLowerCamelCase, ToSnakeCase};
+use heck::ToLowerCamelCase;
 
-use crate::catalog::MAX_COLUMNS;
+use crate::catalog::{MAX_COLUMNS, holds_a_secret};
 use crate::names::{MAX_NAME, is_name};
 use crate::schema::{Schema, Storage, Table, TableColumn};
 use crate::settings::{ColumnSettings, DatasetSettings, DeclaredType};
 use crate::value::Type;
-
-/// Each is a word of a column's name, or two words in a row.
-const SECRET_WORDS: &[&str] = &[
-    "accesskey",
-    "activationkey",
-    "apikey",
-    "authkey",
-    "backupcode",
-    "cardnumber",
-    "credential",
-    "creditcard",
-    "cvc",
-    "cvv",
-    "digest",
-    "encrypted",
-    "encryptionkey",
-    "hash",
-    "hashed",
-    "jwt",
-    "otp",
-    "pass",
-    "passcode",
-    "passphrase",
-    "passwd",
-    "pin",
-    "privatekey",
-    "pw",
-    "pwd",
-    "recoverycode",
-    "resetcode",
-    "salt",
-    "securityanswer",
-    "securitystamp",
-    "sessiondata",
-    "sessionkey",
-    "signingkey",
-    "socialsecurity",
-    "ssn",
-    "totp",
-    "verificationcode",
-];
-
-/// These count inside a word too, as in `passwordhash`.
-const SECRET_PARTS: &[&str] = &["password", "token", "secret"];
-
-/// In a table that is named for secrets or for sessions, these columns hold them.
-const SECRET_CONTENTS: &[&str] = &["code", "data", "id", "key", "payload", "sess", "session_id", "sid", "value"];
 
 /// A table as a dataset that has no rule yet.
 pub(super) struct Candidate<'s> {
@@ -96,14 +49,9 @@ pub(super) fn candidates(schema: &Schema) -> Vec<Candidate<'_>> {
 
 fn expose(position: usize, table: &Table) -> Candidate<'_> {
     let (mut secrets, mut others_left_out, mut shown) = (Vec::new(), Vec::new(), Vec::new());
-    let holds_secrets =
-        looks_secret(&table.name.name, Type::Text) || table.name.name.to_lowercase().contains("session");
     for column in table.columns.iter().filter(|column| column.granted) {
-        let is_their_secret = holds_secrets && SECRET_CONTENTS.contains(&column.name.to_snake_case().as_str());
         match if column.storage == Storage::PackedUuid { Ok(Type::Text) } else { column.ty.clone() } {
-            Ok(ty) if looks_secret(&column.name, ty) || (is_their_secret && ty == Type::Text) => {
-                secrets.push(column.name.as_str())
-            }
+            Ok(ty) if holds_a_secret(table, column, ty) => secrets.push(column.name.as_str()),
             Ok(_) if shown.len() < MAX_COLUMNS => shown.push(column),
             _ => others_left_out.push(column.name.as_str()),
         }
@@ -133,21 +81,6 @@ fn expose(position: usize, table: &Table) -> Candidate<'_> {
     Candidate { name: String::new(), position, table, settings, secrets, others_left_out }
 }
 
-/// A date or a boolean only tells of a secret, and a number of tokens is none.
-fn looks_secret(name: &str, ty: Type) -> bool {
-    let name = name.to_snake_case();
-    let words: Vec<_> = name
-        .split('_')
-        .map(|word| word.strip_suffix('s').filter(|stem| !stem.ends_with('s')).unwrap_or(word))
-        .collect();
-    let mut phrases = words.iter().map(|word| (*word).to_owned()).chain(words.windows(2).map(<[_]>::concat));
-    let is_named_so = phrases.any(|phrase| SECRET_WORDS.contains(&phrase.as_str()));
-    match ty {
-        Type::Text => is_named_so || SECRET_PARTS.iter().any(|part| name.replace("secretar", "").contains(part)),
-        _ => is_named_so && ty.is_number(),
-    }
-}
-
 #[derive(Default)]
 struct Names(HashSet<String>);
 
@@ -164,31 +97,5 @@ impl Names {
             stem.chars().take(MAX_NAME - suffix.len()).chain(suffix.chars()).collect::<String>()
         };
         (1..).map(numbered).find(|name| self.0.insert(name.clone())).unwrap_or_default()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn tells_secrets_from_their_neighbours() {
-        for name in [
-            "password_hash",
-            "PASSWORDHASH",
-            "apiKey",
-            "api_keys",
-            "refresh_token",
-            "SecurityStamp",
-            "pin",
-            "otp_backup_codes",
-        ] {
-            assert!(looks_secret(name, Type::Text), "{name}");
-        }
-        for name in ["shipping", "secretary", "hashtag", "address", "key", "passport_country"] {
-            assert!(!looks_secret(name, Type::Text), "{name}");
-        }
-        assert!(looks_secret("card_pin", Type::Integer));
-        assert!(!looks_secret("prompt_tokens", Type::Integer) && !looks_secret("password_changed_at", Type::Instant));
     }
 }

@@ -23,6 +23,11 @@ const CLAIMS: &str = r#"
 # TODO: match these to your tokens. One that has another name there takes from = "/path/in/the/token".
 "#;
 
+const TENANCY: &str = "
+[tenancy]
+# A person is their sub together with these claims. With none, a sub is one person everywhere.
+";
+
 const GUESSED: &str = "
 # TODO: each rule below is a guess from names and keys. Check that it admits only what that user may see.
 # `only` lists the columns that show, so one that a migration adds stays hidden.
@@ -43,6 +48,10 @@ pub(super) fn write(url_setting: &str, candidates: &[Candidate<'_>], access: &Ac
     if !access.claims.is_empty() {
         text += CLAIMS;
         text.extend(access.claims.iter().map(|(name, ty)| format!("{} = {{ type = \"{ty}\" }}\n", key(name))));
+    }
+    if access.rules.iter().any(|rule| !matches!(rule, Rule::Undecided)) {
+        let tenant = access.claims.keys().filter(|name| *name != "sub").map(|name| string(name));
+        text += &format!("{TENANCY}claims = [{}]\n", tenant.collect::<Vec<_>>().join(", "));
     }
     text += &format!("\n[database]\nurl = {}\n", toml::Value::from(url_setting));
     if access.rules.iter().any(|rule| matches!(rule, Rule::Policies)) {

@@ -5,7 +5,7 @@
 
 use super::expression::write_test;
 use super::writer::{Sql, Writer};
-use crate::catalog::{Column, Meets};
+use crate::catalog::{Column, Exactness, Role};
 use crate::claims::ClaimType;
 use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
@@ -13,10 +13,13 @@ use crate::schema::Storage;
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
 
-/// What it takes to cut an engine's SQL into tokens.
+/// What it takes to read an engine's SQL.
 #[derive(Clone, Copy)]
 pub(crate) struct Syntax {
+    pub(crate) grammar: &'static dyn sqlparser::dialect::Dialect,
     pub(crate) identifier_quote: char,
+    /// Whether a name without quotes is in lower case, and one with quotes exact. Otherwise case is ignored.
+    pub(crate) folds_names: bool,
     pub(crate) parameter_marks: &'static str,
     /// Whether `[name]` is an identifier.
     pub(crate) brackets_quote: bool,
@@ -24,8 +27,17 @@ pub(crate) struct Syntax {
     pub(crate) backslashes_escape: bool,
     /// Whether `#` starts a comment, and `--` only before a space.
     pub(crate) hash_comments: bool,
-    /// Whether any text that meets a number is taken for one, so that `'abc' = 0` holds.
-    pub(crate) text_becomes_number: bool,
+    pub(crate) conversion: Conversion,
+}
+
+/// When text that meets a number is taken for one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Conversion {
+    Never,
+    /// In arithmetic, and against a numeric column if it looks like one.
+    ByAffinity,
+    /// So `'abc' = 0` holds.
+    Always,
 }
 
 pub(crate) trait Dialect: Send + Sync {
@@ -45,13 +57,37 @@ pub(crate) trait Dialect: Send + Sync {
     }
 
     /// Writes a claim so that it compares exactly, whatever the collation or the type of what it meets.
-    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, meets: Meets);
+    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, role: Role);
 
-    /// What goes before an `IN` whose list holds such a claim, as an entry if `direct`.
-    fn exact_membership(&self, direct: bool) -> &'static str;
+    /// The form that makes an operand in the operator's SQL exact, or `None` if it is so already.
+    fn exactness(&self, exactness: Exactness) -> Option<&'static str>;
+
+    /// For an engine whose `LIKE` always ignores case: the form of a function that does not, given a row of the text and
+    /// the pattern. The pattern starts with its escape character, and the second form makes that U+0001.
+    fn exact_like(&self) -> Option<[&'static str; 2]> {
+        None
+    }
+
+    /// The form that gives any value as text, and an array as JSON.
+    fn as_claim_text(&self) -> &'static str;
 
     /// What ends a subquery so that nothing outside is merged with it or pushed into it.
     fn fence(&self) -> &'static str;
+
+    /// The form of a subquery that numbers its rows, so that each keeps its number however often it is read.
+    fn read_once(&self) -> &'static str {
+        "@0"
+    }
+
+    /// The form that gives the bytes in a stored value's text, without reading it where the engine can.
+    fn size(&self) -> &'static str {
+        "octet_length(@0)"
+    }
+
+    /// The most bytes of text in a row that is not fetched as a wide one. A driver may hold several rows at once.
+    fn narrow_row_bytes(&self) -> usize {
+        2 << 20
+    }
 
     /// What goes before a statement to get its plan, and how many columns that answers. The last is the text.
     fn explain(&self) -> (&'static str, usize);

@@ -83,11 +83,14 @@ fn apply(sql: &mut Writer<'_>, operation: Operation, arguments: &[Expr<'_>], ty:
             let [first, second] = sql.dialect.zone_arguments(history, towards);
             sql.fill(form, &[date, &*first, &*second]);
         }
+        (Operation::Position, [text, labels @ ..]) => {
+            _ = sql.fill(form, &[text, &With(|sql| _ = sql.list(", ", labels))])
+        }
         _ => _ = sql.fill(form, &arguments.iter().map(|argument| argument as &dyn Sql).collect::<Vec<_>>()),
     }
 }
 
-fn balanced<T: Sql>(sql: &mut Writer<'_>, opening: &'static str, separator: &'static str, parts: &[T]) {
+pub(super) fn balanced<T: Sql>(sql: &mut Writer<'_>, opening: &'static str, separator: &'static str, parts: &[T]) {
     match parts {
         [only] => sql.put(only),
         _ if parts.len() <= LONGEST_RUN => sql.put(opening).list(separator, parts).put(")"),
@@ -202,6 +205,7 @@ impl Sql for Definition<'_> {
                 let (form, value) = reduction(sql, *reducer, of.as_ref());
                 sql.fill(form, &[value, &With(|sql| over(sql, partition, &[]))]);
             }
+            Self::RowNumber { partition } => over(sql.put("row_number()"), partition, &[]),
             Self::Rank { partition, order } => over(sql.put("rank()"), partition, order),
         }
     }

@@ -1,12 +1,13 @@
 //! PostgreSQL 14 and later. Sessions run in UTC, so the two kinds of timestamp convert without a shift.
 
-use super::dialect::{Dialect, Syntax, like_pattern, standard_reduction};
+use super::dialect::{Conversion, Dialect, Syntax, like_pattern, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Identifier, Sql, With, Writer};
 use crate::calendar::Moment;
-use crate::catalog::Meets;
+use crate::catalog::{Exactness, Role};
 use crate::claims::ClaimType;
 use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test};
+use crate::scale::TimeKind;
 use crate::schema::Storage;
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
@@ -49,12 +50,14 @@ pub(crate) struct Postgres {
 impl Dialect for Postgres {
     fn syntax(&self) -> Syntax {
         Syntax {
+            grammar: &sqlparser::dialect::PostgreSqlDialect {},
             identifier_quote: '"',
+            folds_names: true,
             parameter_marks: "$",
             brackets_quote: false,
             backslashes_escape: false,
             hash_comments: false,
-            text_becomes_number: false,
+            conversion: Conversion::Never,
         }
     }
 
@@ -90,22 +93,32 @@ impl Dialect for Postgres {
 
     /// The default collation is always exact. Naming it costs the index of a column that has another, so it is named
     /// only where it may matter. `citext` needs nothing: against `text` it compares as `text`.
-    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, _meets: Meets) {
+    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, _role: Role) {
         let may_matter = self.has_inexact_collations && matches!(claim, Value::Text(_));
         sql.fill(if may_matter { "(@0 COLLATE \"default\")" } else { "@0" }, &[claim]);
     }
 
     /// A list takes on the type of `char(n)`, which ignores spaces at the end.
-    fn exact_membership(&self, direct: bool) -> &'static str {
-        match (direct, self.has_inexact_collations) {
-            (true, true) => "::text COLLATE \"default\" ",
-            (true, false) => "::text ",
-            (false, _) => "",
-        }
+    fn exactness(&self, exactness: Exactness) -> Option<&'static str> {
+        let form = if self.has_inexact_collations { "(@0::text COLLATE \"default\")" } else { "@0::text" };
+        (exactness == Exactness::Member).then_some(form)
+    }
+
+    fn as_claim_text(&self) -> &'static str {
+        "(to_jsonb(@0) #>> '{}')"
     }
 
     fn fence(&self) -> &'static str {
         "OFFSET 0"
+    }
+
+    /// A nested loop would scan the table again, perhaps in another order.
+    fn read_once(&self) -> &'static str {
+        "(WITH numbered AS MATERIALIZED @0 SELECT * FROM numbered)"
+    }
+
+    fn size(&self) -> &'static str {
+        "octet_length(@0::text)::int8"
     }
 
     fn explain(&self) -> (&'static str, usize) {
@@ -277,6 +290,19 @@ impl Dialect for Postgres {
             }
             (Operation::StartOf(_), _) => "date_trunc('@1', @0::timestamp)::date",
             (Operation::PartOf(_), _) => "date_part('@1', @0::timestamp)::int4",
+            // A year has 360 days when intervals are compared, and 365.25 in their epoch.
+            (Operation::Microseconds(TimeKind::Duration), _) => {
+                "CASE WHEN isfinite(@0::interval) THEN trunc(1000000 * (extract(epoch FROM @0::interval) - \
+                 453600 * extract(year FROM @0::interval))) ELSE 1e22 * sign(extract(epoch FROM @0::interval)) END"
+            }
+            (Operation::Microseconds(TimeKind::TimeOfDay), _) => "trunc(1000000 * extract(epoch FROM @0::time))",
+            (Operation::Microseconds(TimeKind::TimeOfDayWithOffset), _) => {
+                "trunc(1000000 * extract(epoch FROM @0::timetz))"
+            }
+            (Operation::Position, _) => "array_position(ARRAY[@1]::text[], @0)",
+            // Every sum has 23 digits.
+            (Operation::Prefix, _) => "(((@0 + 5e22)::text || @1) COLLATE \"C\")",
+            (Operation::Unprefix, _) => "(substr(@0, 24) COLLATE \"default\")",
         }
     }
 

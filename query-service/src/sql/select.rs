@@ -1,37 +1,45 @@
 //! Writes the levels of a plan, each a `SELECT` over the one before.
 
 use super::expression::AllOf;
+use super::width::{Guard, Width};
 use super::writer::{MAX_STATEMENT_BYTES, Sql, With};
 use super::{Dialect, Statement, Writer, source};
 use crate::claims::Claims;
 use crate::expr::{Definition, Node, Predicate, SortKey};
-use crate::failure::{Locate, Outcome, refuse};
+use crate::failure::{Failure, Locate, Outcome, refuse};
+use crate::names::quoted;
 use crate::plan::{Level, Plan};
 use crate::value::Value;
 
 /// The statement answers one row more than the limit, which tells whether the answer is truncated.
-pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect) -> Outcome<Statement> {
+pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect, width: Width) -> Outcome<Statement> {
     let mut sql = Writer::new(dialect, Some(claims));
     let answer = &plan.answer;
     // Left unnamed, a value could take a slot's name in PostgreSQL, and ORDER BY would then mean the value.
     let values = answer.row.iter().zip(1_usize..);
+    let guard = &Guard::new(answer, width, dialect);
     let values = values.map(|((_, expr), number)| {
-        With(move |sql| match &expr.node {
-            Node::Cell(cell) if sql.dialect.answers_as_stored(*cell) => {
-                _ = sql.fill("@0 AS k@1", &[&cell.slot, &number])
+        With(move |sql| {
+            match &expr.node {
+                Node::Cell(cell) if sql.dialect.answers_as_stored(*cell) => guard.write(sql, expr, &cell.slot),
+                _ => guard.write(sql, expr, expr),
             }
-            _ => _ = sql.fill("@0 AS k@1", &[expr, &number]),
+            sql.put(" AS k").put(number);
         })
     });
     sql.put(if answer.row.is_empty() { "SELECT 1" } else { "SELECT " }).list(", ", values);
-    if plan.paged.is_empty() {
+    // Paging would have SQLite read a wide cell before it is measured.
+    if plan.paged.is_empty() || width != Width::Narrow {
         page(&mut sql, plan);
     } else {
         page(sql.put("\nFROM (SELECT ").list(", ", &plan.paged), plan);
         let alias = sql.new_alias();
         order_by(sql.put(") AS ").put(alias), plan);
     }
-    let statement = sql.finish();
+    let statement = Statement { width, ..sql.finish() };
+    if let Some(claim) = statement.unconvertible {
+        return Err(Failure::forbidden(format!("The user's claim {} is not an integer.", quoted(claims.name(claim)))));
+    }
     if statement.text.len() > MAX_STATEMENT_BYTES {
         return refuse("The query is too large once it is written as SQL. Nest less, or ask for less at once.")
             .at("query");

@@ -43,6 +43,15 @@ pub(crate) fn probe(
 
 impl Sql for Source<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
+        let form = if self.row_number.is_some() { sql.dialect.read_once() } else { "@0" };
+        sql.fill(form, &[&With(|sql| self.write_subquery(sql))]);
+        let alias = sql.new_alias();
+        sql.put(" AS ").put(alias);
+    }
+}
+
+impl Source<'_> {
+    fn write_subquery(&self, sql: &mut Writer<'_>) {
         let table = sql.new_alias();
         let visible = Visible { rows: self.rows, leads_to: self.leads_to, table };
         let fields = self.fields.iter().map(|(slot, column)| {
@@ -58,6 +67,9 @@ impl Sql for Source<'_> {
             })
         });
         sql.put(if self.fields.is_empty() { "(SELECT 1" } else { "(SELECT " }).list(", ", fields);
+        if let Some(slot) = self.row_number {
+            sql.put(", row_number() OVER () AS ").put(slot);
+        }
         sql.put(" FROM ").put(&self.rows.table).put(" AS ").put(table);
         if visible.is_restricted() {
             sql.put(" WHERE ").put(visible);
@@ -66,8 +78,7 @@ impl Sql for Source<'_> {
             let fence = sql.dialect.fence();
             sql.put(" ").put(fence);
         }
-        let alias = sql.new_alias();
-        sql.put(") AS ").put(alias);
+        sql.put(")");
     }
 }
 

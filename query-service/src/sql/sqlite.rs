@@ -4,15 +4,16 @@
 
 use cortex_host_config::claims::plain_integer;
 
-use super::dialect::{Dialect, Syntax, standard_reduction};
+use super::dialect::{Conversion, Dialect, Syntax, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Sql, With, Writer};
 use crate::calendar::{DAY, Moment};
-use crate::catalog::Meets;
+use crate::catalog::{Exactness, Kind, Role};
 use crate::claims::ClaimType;
 use crate::database::date_encodings;
 use crate::expr::{Cell, Expr, Operation, Position, Reducer, Test};
 use crate::plan::DateRange;
+use crate::scale::TimeKind;
 use crate::schema::{Affinity, Collation, Storage};
 use crate::value::{Type, Value};
 use crate::zone::{History, Towards};
@@ -23,12 +24,14 @@ impl Dialect for Sqlite {
     /// Backticks, because a name in double quotes that matches no column is silently taken as a string.
     fn syntax(&self) -> Syntax {
         Syntax {
+            grammar: &sqlparser::dialect::SQLiteDialect {},
             identifier_quote: '`',
+            folds_names: false,
             parameter_marks: "?$:@",
             brackets_quote: true,
             backslashes_escape: false,
             hash_comments: false,
-            text_becomes_number: false,
+            conversion: Conversion::ByAffinity,
         }
     }
 
@@ -46,22 +49,59 @@ impl Dialect for Sqlite {
     }
 
     /// A numeric column would take "007" as 7. It cannot hold such text, so a blob, which equals no cell, stands in.
-    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, meets: Meets) {
-        let Value::Text(text) = claim else { return claim.write(sql) };
+    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, role: Role) {
+        let text = match claim {
+            Value::Text(text) => text,
+            Value::Uuid(_) if role == Role::Ordered(Kind::Number) => return "NULL".write(sql),
+            _ if role == Role::Equal(Kind::Text) => {
+                sql.fill("(@0 COLLATE BINARY)", &[claim]);
+                return;
+            }
+            _ => return claim.write(sql),
+        };
         let looks_numeric =
             text.trim().parse::<f64>().is_ok() && text.contains(|character: char| character.is_ascii_digit());
-        let would_be_misread = meets == Meets::Number && looks_numeric && plain_integer(text).is_none();
-        sql.fill(if would_be_misread { "CAST(@0 AS BLOB)" } else { "(@0 COLLATE BINARY)" }, &[claim]);
+        match (role, plain_integer(text)) {
+            (Role::Ordered(Kind::Number), Some(number)) => sql.put(Value::Integer(number)),
+            (Role::Ordered(Kind::Number), None) => sql.put("NULL"),
+            (Role::Equal(Kind::Number | Kind::LooseText), None) if looks_numeric => {
+                sql.fill("CAST(@0 AS BLOB)", &[claim])
+            }
+            _ => sql.fill("(@0 COLLATE BINARY)", &[claim]),
+        };
     }
 
-    /// `x IN (…)` compares by the collation of `x` alone: <https://sqlite.org/datatype3.html#collation>.
-    fn exact_membership(&self, _direct: bool) -> &'static str {
-        " COLLATE BINARY "
+    fn exactness(&self, exactness: Exactness) -> Option<&'static str> {
+        Some(match exactness {
+            // `x IN (…)` compares by the collation of `x` alone: <https://sqlite.org/datatype3.html#collation>.
+            Exactness::Text | Exactness::Member => "(@0 COLLATE BINARY)",
+            // The cast gives the comparison its affinity, so that it holds for text that looks like a number.
+            Exactness::EqualNumber => {
+                "(CASE WHEN typeof(@0) = 'text' AND CAST(@0 AS NUMERIC) = @0 AND CAST(CAST(@0 AS INTEGER) AS TEXT) <> @0 \
+                 THEN CAST(@0 AS BLOB) ELSE @0 END COLLATE BINARY)"
+            }
+            Exactness::Integer => {
+                "CASE WHEN typeof(@0) <> 'text' THEN @0 WHEN CAST(CAST(@0 AS INTEGER) AS TEXT) = @0 COLLATE BINARY \
+                 THEN CAST(@0 AS INTEGER) END"
+            }
+        })
+    }
+
+    fn exact_like(&self) -> Option<[&'static str; 2]> {
+        Some(["cortex_like@0", "(char(1) || @0)"])
+    }
+
+    fn as_claim_text(&self) -> &'static str {
+        "cortex_text(@0)"
     }
 
     /// <https://sqlite.org/optoverview.html#flattening>, rule 14.
     fn fence(&self) -> &'static str {
         "LIMIT -1 OFFSET 0"
+    }
+
+    fn narrow_row_bytes(&self) -> usize {
+        256 << 10
     }
 
     fn explain(&self) -> (&'static str, usize) {
@@ -166,6 +206,12 @@ impl Dialect for Sqlite {
             (Operation::Rezone(..), _) => "@2(@0, @1)",
             (Operation::StartOf(_), _) => "cortex_start_of(@0, '@1')",
             (Operation::PartOf(_), _) => "cortex_part_of(@0, '@1')",
+            (Operation::Microseconds(TimeKind::Duration), _) => "cortex_duration(@0)",
+            (Operation::Microseconds(_), _) => "cortex_time_of_day(@0)",
+            (Operation::Position, _) => unreachable!("SQLite has no enums"),
+            // Every sum has 19 digits.
+            (Operation::Prefix, _) => "((@0 + 5000000000000000000) || @1)",
+            (Operation::Unprefix, _) => "substr(@0, 20)",
         }
     }
 

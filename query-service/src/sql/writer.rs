@@ -4,9 +4,11 @@
 
 use std::fmt::Write;
 
-use super::Dialect;
-use crate::catalog::{ClaimUse, Piece, Template};
-use crate::claims::{ClaimValue, Claims};
+use cortex_host_config::claims::plain_integer;
+
+use super::{Dialect, Width};
+use crate::catalog::{ClaimUse, Piece, Role, Template};
+use crate::claims::{ClaimId, ClaimValue, Claims};
 use crate::expr::Slot;
 use crate::schema::{Guard, TableName};
 use crate::value::Value;
@@ -19,6 +21,9 @@ pub(crate) struct Statement {
     pub(crate) text: String,
     pub(crate) parameters: Vec<Value>,
     pub(crate) policies: Option<Policies>,
+    pub(crate) width: Width,
+    /// A claim that the operator's SQL turns into a number, though it spells none. The statement must then not run.
+    pub(crate) unconvertible: Option<ClaimId>,
 }
 
 /// What a statement that relies on row-level security needs of its transaction.
@@ -100,22 +105,34 @@ impl<'a> Writer<'a> {
 
     /// The operator's SQL in parentheses, with `{{self}}` as `table`.
     pub(super) fn template(&mut self, template: &Template, table: Alias) -> &mut Self {
-        self.put("(");
-        for piece in &template.0 {
+        self.put("(").pieces(&template.pieces, table).put(")")
+    }
+
+    pub(super) fn pieces(&mut self, pieces: &[Piece], table: Alias) -> &mut Self {
+        for piece in pieces {
             match piece {
                 Piece::Sql(text) => self.statement.text.push_str(text),
                 Piece::Identifier(name) => Identifier(name).write(self),
                 Piece::Table => table.write(self),
-                Piece::ExactMembership { direct } => self.dialect.exact_membership(*direct).write(self),
+                Piece::Form(form, inside) => _ = self.fill(form, &[&With(|sql| _ = sql.pieces(inside, table))]),
                 Piece::Claim(claim) => self.claim(*claim),
             }
         }
-        self.put(")")
+        self
     }
 
     fn claim(&mut self, claim: ClaimUse) {
         let null = self.dialect.null(claim.ty);
-        let entry = |sql: &mut Writer<'_>, value: &ClaimValue| sql.dialect.write_claim(sql, &value.into(), claim.meets);
+        let entry = |sql: &mut Writer<'_>, value: &ClaimValue| {
+            if claim.role == Role::Converted && plain_integer(&value.to_string()).is_none() {
+                sql.statement.unconvertible = Some(claim.id);
+            }
+            let value = match (claim.role, value) {
+                (Role::Pattern(wildcards), ClaimValue::Text(text)) => Value::Text(wildcards.escape(text)),
+                _ => value.into(),
+            };
+            sql.dialect.write_claim(sql, &value, claim.role);
+        };
         match self.claims.and_then(|all| all.get(claim.id)) {
             // An empty set, unlike a null, also makes NOT IN hold.
             Some([]) if claim.fills_list => self.fill(self.dialect.empty_set(), &[&null]),

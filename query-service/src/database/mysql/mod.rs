@@ -11,12 +11,12 @@ use url::Url;
 
 use super::pool::{Driver, Interruption};
 use super::{
-    MAX_CACHED_STATEMENT, Opened, RunError, SERVER_TIMEOUT_MARGIN, driver_error, first_version, give_way, in_time,
-    unconnected, unreadable,
+    MAX_CACHED_STATEMENT, Opened, RunError, SERVER_TIMEOUT_MARGIN, driver_error, first_version, in_time, unconnected,
+    unreadable,
 };
 use crate::answer::Answer;
 use crate::settings::DatabaseSettings;
-use crate::sql::{self, Statement};
+use crate::sql::{self, Statement, Width};
 use crate::value::Value;
 
 /// Quotients get as many places as in PostgreSQL. Sorts look at 8 KiB of a text, and need the room for that.
@@ -135,10 +135,14 @@ impl Driver for MySql {
     ) -> Result<(), RunError> {
         let query = sqlx::query(AssertSqlSafe(statement.text.as_str()))
             .persistent(statement.text.len() <= MAX_CACHED_STATEMENT);
-        let mut rows = statement.parameters.iter().fold(query, values::bind).fetch(connection);
+        let mut rows = statement.parameters.iter().fold(query, values::bind).fetch(&mut *connection);
         while let Some(row) = rows.try_next().await.map_err(classify)? {
             answer.add_row(|index, cell| values::write(&row, index, cell).map_err(driver_error))?;
-            give_way().await;
+            answer.pause().await;
+        }
+        drop(rows);
+        if statement.width != Width::Narrow {
+            connection.shrink_buffers();
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sqlx::mysql::MySqlRow;
 use sqlx::{AssertSqlSafe, MySqlConnection, Row};
 
+use crate::scale::{Scale, TimeKind};
 use crate::schema::{Encoding, ForeignKey, Schema, Storage, Table, TableColumn, TableName};
 use crate::value::Type;
 
@@ -24,6 +25,11 @@ const KEYS: &str = "
     FROM information_schema.key_column_usage
     WHERE table_schema = ? AND (constraint_name = 'PRIMARY' OR referenced_table_name IS NOT NULL)
     ORDER BY CAST(table_name AS BINARY), constraint_name, ordinal_position";
+
+/// A part that is an expression has no column's name.
+const UNIQUE_KEYS: &str = "
+    SELECT table_name, index_name, column_name FROM information_schema.statistics WHERE table_schema = ? AND non_unique = 0
+    ORDER BY CAST(table_name AS BINARY), index_name <> 'PRIMARY', index_name, seq_in_index";
 
 /// MariaDB's `JSON` is text with a check.
 const JSON_CHECKS: &str = "
@@ -57,6 +63,13 @@ pub(super) async fn read(
         let parts: Vec<[String; 6]> = texts(connection, KEYS, Some(name)).await?;
         for key in parts.chunk_by(|a, b| a[..2] == b[..2]) {
             add_key(&mut schema, name, key);
+        }
+        let parts: Vec<[String; 3]> = texts(connection, UNIQUE_KEYS, Some(name)).await?;
+        for key in parts.chunk_by(|a, b| a[..2] == b[..2]) {
+            let Some(table) = schema.find(Some(name), &key[0][0]).map(|at| &mut schema.tables[at]) else { continue };
+            let position = |[.., part]: &[String; 3]| table.columns.iter().position(|column| column.name == *part);
+            let columns: Option<_> = key.iter().map(position).collect();
+            table.unique_keys.extend(columns);
         }
     }
     let default = encodings.of(charset, collation).unicode_collation.clone();
@@ -103,7 +116,14 @@ async fn read_tables(
         let Some((table, is_view)) = tables.get_mut(&table) else { continue };
         let encoding = (!collation.is_empty() && charset != "binary").then(|| encodings.of(charset, collation));
         let (storage, ty) = classify(&kind, &declared, encoding);
+        let scale = match kind.as_str() {
+            // It holds up to 838 hours, and serves for both lengths of time and times of day.
+            "time" => Some(Scale::Time(TimeKind::Duration)),
+            "enum" if ty.is_ok() => Some(Scale::Labels(labels(&declared).into())),
+            _ => None,
+        };
         table.columns.push(TableColumn {
+            scale,
             name,
             ty,
             storage,
@@ -144,6 +164,8 @@ fn classify(kind: &str, declared: &str, encoding: Option<Arc<Encoding>>) -> (Sto
     let whole = if declared.contains("unsigned") { Storage::Unsigned } else { Storage::Integer };
     match (kind, encoding) {
         ("json", encoding) => (encoding.map_or(Storage::Other, Storage::Encoded), left_out("JSON")),
+        // A question mark may stand for an emoji, and a wrong list of values would refuse the right one.
+        ("enum", Some(encoding)) if declared.contains('?') => (Storage::Labelled(encoding, Vec::new()), Ok(Type::Text)),
         ("enum", Some(encoding)) => (Storage::Labelled(encoding, labels(declared)), Ok(Type::Text)),
         ("set", Some(encoding)) => (Storage::Labelled(encoding, Vec::new()), Ok(Type::Text)),
         (_, Some(encoding)) => (Storage::Encoded(encoding), Ok(Type::Text)),
@@ -170,11 +192,26 @@ fn classify(kind: &str, declared: &str, encoding: Option<Arc<Encoding>>) -> (Sto
     }
 }
 
-/// The labels in `enum('a','it''s')`. None, if one may have been escaped or have lost a character on its way here.
+/// The labels in `enum('a','it''s')`. The server writes `?` for a character that `utf8mb3` lacks.
 fn labels(declared: &str) -> Vec<String> {
-    let inside = declared.strip_prefix("enum('").and_then(|rest| rest.strip_suffix("')"));
-    let inside = inside.filter(|inside| !inside.contains(['?', '\\']) && !inside.contains("'',''"));
-    inside.map_or(Vec::new(), |inside| inside.split("','").map(|label| label.replace("''", "'")).collect())
+    let (mut labels, mut letters) = (Vec::new(), declared.chars().peekable());
+    while letters.any(|letter| letter == '\'') {
+        let mut label = String::new();
+        while let Some(letter) = letters.next() {
+            label.push(match letter {
+                '\'' if letters.next_if_eq(&'\'').is_none() => break,
+                '\\' => match letters.next() {
+                    Some('n') => '\n',
+                    Some('r') => '\r',
+                    Some('0') => '\0',
+                    escaped => escaped.unwrap_or('\\'),
+                },
+                plain => plain,
+            });
+        }
+        labels.push(label);
+    }
+    labels
 }
 
 /// The collations of `utf8mb4`.

@@ -15,17 +15,20 @@ use url::Url;
 
 use super::pool::{Driver, Interruption};
 use super::{
-    MAX_CACHED_STATEMENT, Opened, RunError, SERVER_TIMEOUT_MARGIN, driver_error, first_version, give_way, in_time,
-    unconnected, unreadable,
+    MAX_CACHED_STATEMENT, Opened, RunError, SERVER_TIMEOUT_MARGIN, driver_error, first_version, in_time, unconnected,
+    unreadable,
 };
 use crate::answer::Answer;
 use crate::settings::DatabaseSettings;
-use crate::sql::Statement;
+use crate::sql::{Statement, Width};
 
 const OLDEST_VERSION: u32 = 14_00_00;
 
 /// It comes back from the server only if nothing in between has dropped the start-up options.
 const MARKER: &str = "cortex_host.direct";
+
+/// PgBouncer's words, and RDS Proxy's.
+const REFUSALS_OF_OPTIONS: [&str; 2] = ["unsupported startup parameter", "command-line options"];
 
 /// With this a server notices within a statement that its client has gone. It is refused on Windows.
 const WATCH_CLIENT: &str = "SET LOCAL client_connection_check_interval = 200";
@@ -97,10 +100,14 @@ impl Postgres {
         let is_kept =
             !self.is_behind_a_pooler && statement.policies.is_none() && statement.text.len() <= MAX_CACHED_STATEMENT;
         let query = sqlx::query(AssertSqlSafe(statement.text.as_str())).persistent(is_kept);
-        let mut rows = statement.parameters.iter().fold(query, values::bind).fetch(connection);
+        let mut rows = statement.parameters.iter().fold(query, values::bind).fetch(&mut *connection);
         while let Some(row) = rows.try_next().await.map_err(classify)? {
             answer.add_row(|index, cell| values::write(&row, index, cell))?;
-            give_way().await;
+            answer.pause().await;
+        }
+        drop(rows);
+        if statement.width != Width::Narrow {
+            connection.shrink_buffers();
         }
         Ok(())
     }
@@ -109,7 +116,9 @@ impl Postgres {
 /// `None` if a pooler refuses the start-up options, or drops them.
 async fn connect_directly(options: &PgConnectOptions) -> Result<Option<PgConnection>, sqlx::Error> {
     let mut connection = match in_time(options.connect()).await {
-        Err(sqlx::Error::Database(refusal)) if refusal.message().contains("unsupported startup parameter") => {
+        Err(sqlx::Error::Database(refusal))
+            if REFUSALS_OF_OPTIONS.iter().any(|words| refusal.message().contains(words)) =>
+        {
             return Ok(None);
         }
         connected => connected?,

@@ -34,6 +34,10 @@ const RELATIONS: &str = concat!(
             JOIN pg_depend d ON (d.classid, d.objid, d.refclassid) = ('pg_rewrite'::regclass::oid, r.oid, 'pg_proc'::regclass::oid)
             JOIN pg_proc p ON p.oid = d.refobjid AND p.prosecdef AND p.proretset
             WHERE r.ev_class = c.oid AND r.ev_type = '1') AS privileged_function,
+        ARRAY(SELECT p.proname || '()' FROM pg_rewrite r
+            JOIN pg_depend d ON (d.classid, d.objid, d.refclassid) = ('pg_rewrite'::regclass::oid, r.oid, 'pg_proc'::regclass::oid)
+            JOIN pg_proc p ON p.oid = d.refobjid AND p.proretset
+            WHERE r.ev_class = c.oid AND r.ev_type = '1') AS row_functions,
         ARRAY(SELECT DISTINCT found[1] FROM pg_policy p,
             regexp_matches(pg_get_expr(p.polqual, p.polrelid), 'current_setting[(]''([^'']+[.][^'']+)''', 'g') found
             WHERE p.polrelid = c.oid AND p.polcmd IN ('r', '*')) AS settings
@@ -66,6 +70,8 @@ struct Relation {
     /// A view's tables, or a partition's parent.
     shows_rows_of: Vec<i64>,
     privileged_function: Option<String>,
+    /// The users' own functions that give it rows, from tables that the catalog does not tell.
+    row_functions: Vec<String>,
     settings: Vec<String>,
 }
 
@@ -87,6 +93,7 @@ pub(super) async fn read(connection: &mut PgConnection, oids: &[i64]) -> Result<
             passes_them_on: row.try_get("passes_them_on")?,
             shows_rows_of: row.try_get("shows_rows_of")?,
             privileged_function: row.try_get("privileged_function")?,
+            row_functions: row.try_get("row_functions")?,
             settings: row.try_get("settings")?,
         };
         all.insert(row.try_get("oid")?, relation);
@@ -95,7 +102,7 @@ pub(super) async fn read(connection: &mut PgConnection, oids: &[i64]) -> Result<
     let describe = |oid: &i64| {
         let reached = relations.reached_from(*oid, |_| true);
         let settings = reached.iter().flat_map(|relation| &relation.settings).cloned().collect();
-        RowSecurity { guards: relations.guards(*oid), settings }
+        RowSecurity { guards: relations.guards(*oid), unguarded: relations.unguarded(*oid), settings }
     };
     Ok(oids.iter().map(describe).collect())
 }
@@ -116,6 +123,15 @@ impl Relations {
             }
         }
         reached
+    }
+
+    fn unguarded(&self, start: i64) -> Vec<TableName> {
+        let reached = self.reached_from(start, |relation| !relation.has_policies);
+        let tables =
+            reached.iter().filter(|relation| !relation.has_policies && !matches!(relation.kind.as_str(), "v" | "m"));
+        let functions = reached.iter().flat_map(|relation| &relation.row_functions);
+        let functions = functions.map(|name| TableName { schema: None, name: name.clone() });
+        tables.map(|table| table.name.clone()).chain(functions).collect()
     }
 
     fn guards(&self, start: i64) -> Result<Vec<Guard>, String> {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, Executor, PgConnection, Row, SqlSafeStr, Statement};
 
+use crate::scale::{Scale, TimeKind};
 use crate::schema::{ForeignKey, NamedType, Schema, Storage, Table, TableColumn, TableName};
 use crate::sql;
 use crate::value::Type;
@@ -13,13 +14,15 @@ use crate::value::Type;
 pub(super) const VERSION: &str = "
     WITH own AS (SELECT * FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't')
     SELECT sum(hashtextextended(fact COLLATE \"C\", 0))::text FROM (
-        SELECT (oid, relname, relnamespace, relowner, relacl, relrowsecurity, relforcerowsecurity, reloptions)::text FROM own
+        SELECT (oid, relname, relnamespace, relowner, relacl, relrowsecurity, relforcerowsecurity, reloptions,
+            relhassubclass)::text FROM own
+        UNION ALL SELECT (indexrelid, indisvalid)::text FROM pg_index JOIN own ON own.oid = indrelid WHERE indisunique
         UNION ALL SELECT (attrelid, attnum, a.xmin)::text FROM pg_attribute a JOIN own ON own.oid = attrelid WHERE attnum > 0
         UNION ALL SELECT c.oid::text FROM pg_constraint c JOIN own ON own.oid = conrelid WHERE contype IN ('p', 'f')
         UNION ALL SELECT (r.oid, r.xmin)::text FROM pg_rewrite r JOIN own ON own.oid = ev_class
         UNION ALL SELECT (objoid, objsubid, description)::text FROM pg_description WHERE objoid >= 16384
         UNION ALL SELECT (oid, xmin)::text FROM pg_proc WHERE oid >= 16384
-        UNION ALL SELECT (e.oid, enumlabel, typname, typnamespace)::text FROM pg_enum e JOIN pg_type t ON t.oid = enumtypid
+        UNION ALL SELECT (e.oid, enumlabel, enumsortorder, typname, typnamespace)::text FROM pg_enum e JOIN pg_type t ON t.oid = enumtypid
         UNION ALL SELECT (nspname, nspacl)::text FROM pg_namespace WHERE nspname !~ '^pg_'
         UNION ALL SELECT (oid, rolsuper, rolbypassrls)::text FROM pg_roles WHERE pg_has_role(oid, 'USAGE')
     ) AS facts (fact)";
@@ -60,6 +63,15 @@ const VIEWS: &str =
 const KEYS: &str = "
     SELECT conrelid::int8, conkey, confrelid::int8, confkey FROM pg_constraint
     WHERE contype IN ('p', 'f') AND conparentid = 0 ORDER BY conrelid, conkey, confrelid";
+
+/// An index does not cover the tables that inherit from its own, and under another collation it is unique in another sense.
+const UNIQUE_KEYS: &str = "
+    SELECT indrelid::int8, (indkey::int2[])[0:indnkeyatts - 1] FROM pg_index i JOIN pg_class c ON c.oid = indrelid
+    WHERE indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL AND NOT (relhassubclass AND relkind = 'r')
+        AND indrelid >= 16384 AND NOT EXISTS (
+            SELECT FROM generate_series(0, indnkeyatts - 1) n JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[n])
+            WHERE attcollation <> indcollation[n])
+    ORDER BY indrelid, indisprimary DESC, indexrelid";
 
 /// A table and a column's number in it.
 type ColumnId = (i64, i16);
@@ -122,10 +134,16 @@ async fn read_tables(connection: &mut PgConnection) -> Result<Schema, sqlx::Erro
         }
     }
 
+    let unique_keys: Vec<(i64, Vec<i16>)> = sqlx::query_as(UNIQUE_KEYS).fetch_all(&mut *connection).await?;
     let keys: Vec<Key> = sqlx::query_as(KEYS).fetch_all(connection).await?;
     let positions = |relation: i64, numbers: &[i16]| -> Option<Vec<usize>> {
         numbers.iter().map(|number| column_at.get(&(relation, *number)).copied()).collect()
     };
+    for (relation, numbers) in unique_keys {
+        if let Some(table) = table_at.get(&relation) {
+            tables[*table].unique_keys.extend(positions(relation, &numbers));
+        }
+    }
     for (relation, own, target, theirs) in keys {
         let (Some(table), Some(own)) = (table_at.get(&relation), positions(relation, &own)) else { continue };
         match (table_at.get(&target), theirs.map(|theirs| positions(target, &theirs))) {
@@ -193,7 +211,16 @@ fn column(row: &PgRow) -> Result<TableColumn, sqlx::Error> {
         (true, "json" | "jsonb") => left_out("JSON"),
         _ => left_out(&format!("of the type {name}")),
     };
+    let scale = match (&storage, name.as_str()) {
+        (Storage::Enum(named), _) => Some(Scale::Labels(named.labels.as_slice().into())),
+        _ if ty.is_err() => None,
+        (_, "interval") => Some(Scale::Time(TimeKind::Duration)),
+        (_, "time") => Some(Scale::Time(TimeKind::TimeOfDay)),
+        (_, "timetz") => Some(Scale::Time(TimeKind::TimeOfDayWithOffset)),
+        _ => None,
+    };
     Ok(TableColumn {
+        scale,
         name: row.try_get("name")?,
         ty,
         storage,

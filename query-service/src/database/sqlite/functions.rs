@@ -10,6 +10,7 @@ use super::date_encodings;
 use super::decimal::{Exact, Total};
 use crate::calendar::{DAY, Moment, Written};
 use crate::expr::Unit;
+use crate::scale::TimeKind;
 use crate::value::nearest_double;
 use crate::zone::{History, Zone};
 
@@ -30,7 +31,7 @@ pub(super) enum Cell<'a> {
 pub(super) type Scalar = for<'a> fn(Cell<'a>, Cell<'a>) -> Option<Cell<'a>>;
 
 /// Each function's name, its number of arguments, and its body.
-pub(super) static SCALARS: [(&CStr, i32, Scalar); 24] = [
+pub(super) static SCALARS: [(&CStr, i32, Scalar); 27] = [
     // These read a stored value as a type. They never fail.
     (c"cortex_text", 1, |cell, _| read_text(cell)),
     (c"cortex_integer", 1, |cell, _| read_integer(&cell)),
@@ -50,6 +51,9 @@ pub(super) static SCALARS: [(&CStr, i32, Scalar); 24] = [
     (c"cortex_round", 2, |number, digits| round(number, digits.integer()?)),
     (c"cortex_lower", 1, |text, _| Some(map_case(text.text()?, char::to_lowercase))),
     (c"cortex_upper", 1, |text, _| Some(map_case(text.text()?, char::to_uppercase))),
+    (c"cortex_duration", 1, |text, _| read_duration(text.text()?).map(Cell::Integer)),
+    (c"cortex_time_of_day", 1, |text, _| read_time_of_day(text.text()?).map(Cell::Integer)),
+    (c"cortex_like", 2, |text, pattern| Some(is_like(read_text(text)?.text()?, pattern.text()?).into())),
     (c"cortex_contains", 2, |text, part| Some(text.text()?.contains(part.text()?).into())),
     (c"cortex_starts_with", 2, |text, part| Some(text.text()?.starts_with(part.text()?).into())),
     (c"cortex_ends_with", 2, |text, part| Some(text.text()?.ends_with(part.text()?).into())),
@@ -130,6 +134,19 @@ fn read_date(cell: &Cell<'_>) -> Option<Written> {
     }
 }
 
+/// A bare number is seconds.
+fn read_duration(text: &str) -> Option<i64> {
+    TimeKind::Duration.microseconds(text).or_else(|| TimeKind::Duration.microseconds(&format!("{text} seconds")))
+}
+
+/// Rails puts a date before the time.
+fn read_time_of_day(text: &str) -> Option<i64> {
+    let dated = || Written::parse(text.as_bytes()).filter(|written| written.has_time);
+    (TimeKind::TimeOfDayWithOffset.microseconds(text))
+        .or_else(|| dated().map(|written| written.instant().0 - written.clock.midnight().0))
+        .or_else(|| read_duration(text))
+}
+
 fn moment(moment: Moment) -> Option<Cell<'static>> {
     moment.is_readable().then_some(Cell::Integer(moment.0))
 }
@@ -162,6 +179,27 @@ fn round(number: Cell<'_>, digits: i64) -> Option<Cell<'_>> {
 fn map_case<I: ExactSizeIterator<Item = char>>(text: &str, map: impl Fn(char) -> I) -> Cell<'static> {
     let single = |character| Some(map(character)).filter(|mapped| mapped.len() == 1 || character == 'İ')?.next();
     Cell::Text(text.chars().map(|character| single(character).unwrap_or(character)).collect::<String>().into())
+}
+
+/// `LIKE` with regard to case. The pattern's first character is its escape.
+fn is_like(text: &str, pattern: &str) -> bool {
+    let (text, mut pattern) = (text.chars().collect::<Vec<_>>(), pattern.chars());
+    let escape = pattern.next();
+    // Whether the pattern so far matches the text's start of each length.
+    let mut matches: Vec<_> = (0..=text.len()).map(|length| length == 0).collect();
+    while let Some(sign) = pattern.next() {
+        let is_escaped = Some(sign) == escape;
+        if sign == '%' && !is_escaped {
+            (1..matches.len()).for_each(|length| matches[length] |= matches[length - 1]);
+            continue;
+        }
+        let wanted = if is_escaped { pattern.next().or(escape) } else { Some(sign).filter(|sign| *sign != '_') };
+        for (at, letter) in text.iter().enumerate().rev() {
+            matches[at + 1] = matches[at] && wanted.is_none_or(|wanted| wanted == *letter);
+        }
+        matches[0] = false;
+    }
+    matches[text.len()]
 }
 
 fn zone(name: &Cell<'_>) -> Option<Zone> {

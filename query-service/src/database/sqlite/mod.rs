@@ -14,12 +14,13 @@ use futures_util::TryStreamExt;
 use sqlx::query::Query;
 use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteConnection, SqliteRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row, TypeInfo, ValueRef};
+use tokio::sync::Mutex;
 
 use super::pool::{Driver, Interruption};
-use super::{MAX_CACHED_STATEMENT, Opened, RunError, driver_error, first_version, give_way};
+use super::{MAX_CACHED_STATEMENT, Opened, RunError, driver_error, first_version};
 use crate::answer::{Answer, CellWriter};
 use crate::calendar::SECOND;
-use crate::sql::{self, Statement};
+use crate::sql::{self, Statement, Width};
 use crate::value::{Value, nearest_double};
 
 /// How many steps of SQLite's virtual machine pass between two looks at the interrupt flag.
@@ -28,7 +29,17 @@ const STEPS_PER_CHECK: i32 = 1000;
 /// SQLite recurses over an expression, up to its limit of 1000 levels.
 const THREAD_STACK_BYTES: usize = 8 << 20;
 
-pub(super) struct Sqlite(SqliteConnectOptions);
+/// Rows that a connection's thread may read ahead.
+const BUFFERED_ROWS: usize = 32;
+
+/// SQLite works in our own memory. A statement that meets a longer value is run again as a wide one.
+const MAX_NARROW_VALUE_BYTES: i32 = 4 << 20;
+
+pub(super) struct Sqlite {
+    options: SqliteConnectOptions,
+    /// Held for a wide statement, which may read a cell of any size.
+    wide_turn: Mutex<()>,
+}
 
 impl Sqlite {
     pub(super) async fn open(url: &str, directory: &Path) -> Result<Opened<Self>, String> {
@@ -37,15 +48,56 @@ impl Sqlite {
         if !file.is_file() {
             return Err(format!("there is no database file {}", file.display()));
         }
-        let options = options.filename(&file).read_only(true).create_if_missing(false);
-        let driver = Self(options.thread_stack_size(THREAD_STACK_BYTES).disable_statement_logging());
+        let options = options.filename(&file).read_only(true).create_if_missing(false).row_buffer_size(BUFFERED_ROWS);
+        let options = options.thread_stack_size(THREAD_STACK_BYTES).disable_statement_logging();
+        let driver = Self { options, wide_turn: Mutex::default() };
         let unreadable = |error| format!("cannot read {}: {error}", file.display());
         let mut first = driver.connect().await.map_err(unreadable)?;
-        let schema_version = first_version(&driver, &mut first).await?;
+        let schema_version = first_version(&driver, &mut first).await.map_err(explain_read_only)?;
         let schema = schema::read(&mut first.0).await.map_err(unreadable)?;
         let _ = first.0.close().await;
         Ok(Opened { driver, dialect: Box::new(sql::Sqlite), schema, schema_version })
     }
+}
+
+/// Opening it as immutable would work, but gives wrong rows once anything writes to it.
+fn explain_read_only(cause: String) -> String {
+    if !cause.contains("readonly database") && !cause.contains("unable to open") {
+        return cause;
+    }
+    format!(
+        "{cause}. A file in WAL mode needs its -wal and -shm files, which a reader must be able to create. Let this user \
+         write to the folder, or add ?immutable=true to the URL if nothing ever changes the file"
+    )
+}
+
+async fn connect(
+    options: &SqliteConnectOptions,
+    interrupted: &Arc<AtomicBool>,
+    max_value_bytes: i32,
+) -> Result<SqliteConnection, sqlx::Error> {
+    let (mut connection, watched) = (options.connect().await?, Arc::clone(interrupted));
+    let mut handle = connection.lock_handle().await?;
+    handle.set_progress_handler(STEPS_PER_CHECK, move || !watched.load(Ordering::Relaxed));
+    register::all(&mut handle)?;
+    register::limit_length(&mut handle, max_value_bytes);
+    drop(handle);
+    Ok(connection)
+}
+
+async fn fetch_rows(
+    connection: &mut SqliteConnection,
+    statement: &Statement,
+    answer: &mut Answer,
+) -> Result<(), RunError> {
+    let query =
+        sqlx::query(AssertSqlSafe(statement.text.as_str())).persistent(statement.text.len() <= MAX_CACHED_STATEMENT);
+    let mut rows = statement.parameters.iter().fold(query, bind).fetch(connection);
+    while let Some(row) = rows.try_next().await.map_err(classify)? {
+        answer.add_row(|index, cell| write(&row, index, cell).map_err(driver_error))?;
+        answer.pause().await;
+    }
+    Ok(())
 }
 
 impl Driver for Sqlite {
@@ -58,7 +110,7 @@ impl Driver for Sqlite {
 
     /// It also tells which file has the name now, since open connections go on reading one that has been replaced.
     fn schema_version(&self) -> Statement {
-        let file = std::fs::metadata(self.0.get_filename()).ok();
+        let file = std::fs::metadata(self.options.get_filename()).ok();
         #[cfg(unix)]
         let identity = file.map(|file| std::os::unix::fs::MetadataExt::ino(&file));
         #[cfg(not(unix))]
@@ -68,14 +120,8 @@ impl Driver for Sqlite {
     }
 
     async fn connect(&self) -> Result<(SqliteConnection, Arc<AtomicBool>), sqlx::Error> {
-        let mut connection = self.0.connect().await?;
-        let interrupted = Arc::new(AtomicBool::new(false));
-        let watched = Arc::clone(&interrupted);
-        let mut handle = connection.lock_handle().await?;
-        handle.set_progress_handler(STEPS_PER_CHECK, move || !watched.load(Ordering::Relaxed));
-        register::all(&mut handle)?;
-        drop(handle);
-        Ok((connection, interrupted))
+        let interrupted = Arc::default();
+        Ok((connect(&self.options, &interrupted, MAX_NARROW_VALUE_BYTES).await?, interrupted))
     }
 
     async fn fetch(
@@ -86,12 +132,16 @@ impl Driver for Sqlite {
         answer: &mut Answer,
     ) -> Result<(), RunError> {
         interrupted.store(false, Ordering::Relaxed);
-        let query = sqlx::query(AssertSqlSafe(statement.text.as_str()))
-            .persistent(statement.text.len() <= MAX_CACHED_STATEMENT);
-        let mut rows = statement.parameters.iter().fold(query, bind).fetch(connection);
-        while let Some(row) = rows.try_next().await.map_err(classify)? {
-            answer.add_row(|index, cell| write(&row, index, cell).map_err(driver_error))?;
-            give_way().await;
+        if statement.width != Width::Narrow {
+            let _turn = self.wide_turn.lock().await;
+            let mut own =
+                connect(&self.options.clone().row_buffer_size(1), interrupted, i32::MAX).await.map_err(classify)?;
+            return fetch_rows(&mut own, statement, answer).await;
+        }
+        match fetch_rows(connection, statement, answer).await {
+            // The value may be a hidden row's, so this must not decide whether the query fails.
+            Err(RunError::BadData(cause)) if cause.contains("too big") => answer.note_wide_row(),
+            fetched => fetched?,
         }
         Ok(())
     }

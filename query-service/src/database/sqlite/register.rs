@@ -1,4 +1,4 @@
-//! Hands the `cortex_` functions to SQLite. sqlx has no API for that, so this is the project's only unsafe code.
+//! Hands the `cortex_` functions and a limit to SQLite. sqlx has no API for that, so it takes unsafe code.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -44,6 +44,12 @@ pub(super) fn all(handle: &mut LockedSqliteHandle<'_>) -> Result<(), sqlx::Error
         Some(code) => Err(sqlx::Error::Protocol(format!("SQLite refused a function, with code {code}"))),
         None => Ok(()),
     }
+}
+
+/// A longer string, blob or row fails its statement before it is read.
+pub(super) fn limit_length(handle: &mut LockedSqliteHandle<'_>, bytes: c_int) {
+    // SAFETY: the handle is locked.
+    unsafe { ffi::sqlite3_limit(handle.as_raw_handle().as_ptr(), ffi::SQLITE_LIMIT_LENGTH, bytes) };
 }
 
 unsafe extern "C" fn call(context: *mut sqlite3_context, count: c_int, arguments: *mut *mut sqlite3_value) {

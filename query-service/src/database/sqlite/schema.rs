@@ -2,6 +2,7 @@
 
 use sqlx::{AssertSqlSafe, Column, Executor, SqlSafeStr, SqliteConnection, Statement};
 
+use crate::scale::{Scale, TimeKind};
 use crate::schema::{Affinity, Collation, ForeignKey, Schema, Storage, Table, TableColumn, TableName};
 use crate::sql::{Identifier, Sqlite, Writer};
 use crate::value::Type;
@@ -16,6 +17,11 @@ const COLUMNS: &str =
 
 /// A primary key with no index of its own is the row id.
 const KEY_IS_ROW_ID: &str = "SELECT NOT EXISTS (SELECT 1 FROM pragma_index_list(?) WHERE origin = 'pk')";
+
+/// A part that is an expression has no name.
+const UNIQUE_KEYS: &str = "
+    SELECT list.name, part.name, upper(part.coll) FROM pragma_index_list(?) AS list, pragma_index_xinfo(list.name) AS part
+    WHERE list.\"unique\" AND NOT list.partial AND part.key ORDER BY list.origin <> 'pk', list.name, part.seqno";
 
 const FOREIGN_KEYS: &str = "SELECT id, \"table\", \"from\", \"to\" FROM pragma_foreign_key_list(?) ORDER BY id, seq";
 
@@ -86,6 +92,7 @@ async fn read_columns(
         table.columns.push(TableColumn {
             name,
             ty: language_type(&declared),
+            scale: scale(&declared),
             storage: if is_row_id { Storage::Integer } else { Storage::Loose(affinity(&declared), collation) },
             nullable: !(not_null || is_row_id),
             derived: generated || is_expression,
@@ -93,7 +100,37 @@ async fn read_columns(
             comment: None,
         });
     }
+    read_unique_keys(connection, table).await
+}
+
+async fn read_unique_keys(connection: &mut SqliteConnection, table: &mut Table) -> Result<(), sqlx::Error> {
+    let row_id = table.columns.iter().position(|column| column.storage == Storage::Integer);
+    table.unique_keys.extend(row_id.map(|column| vec![column]));
+    let parts: Vec<(String, Option<String>, String)> =
+        sqlx::query_as(UNIQUE_KEYS).bind(&table.name.name).fetch_all(connection).await?;
+    for key in parts.chunk_by(|a, b| a.0 == b.0) {
+        // An index may tell apart what its column takes for equal.
+        let position = |(_, name, collation): &(String, Option<String>, String)| {
+            let position = table.columns.iter().position(|column| Some(&column.name) == name.as_ref())?;
+            match table.columns[position].storage {
+                Storage::Loose(_, Collation::NoCase) if collation != "NOCASE" => None,
+                Storage::Loose(_, Collation::RightTrim) if collation != "RTRIM" => None,
+                _ => Some(position),
+            }
+        };
+        let columns: Option<_> = key.iter().map(position).collect();
+        table.unique_keys.extend(columns);
+    }
     Ok(())
+}
+
+fn scale(declared: &str) -> Option<Scale> {
+    Some(Scale::Time(match declared.split([' ', '(']).next()? {
+        "INTERVAL" => TimeKind::Duration,
+        "TIME" => TimeKind::TimeOfDay,
+        "TIMETZ" => TimeKind::TimeOfDayWithOffset,
+        _ => return None,
+    }))
 }
 
 /// The key's number, the table referred to, and one pair of columns. No referred column means the primary key's.

@@ -9,10 +9,10 @@ use bigdecimal::BigDecimal;
 
 use cortex_host_config::claims::plain_integer;
 
-use super::dialect::{Dialect, Syntax, like_pattern, standard_reduction};
+use super::dialect::{Conversion, Dialect, Syntax, like_pattern, standard_reduction};
 use super::expression::write_test;
 use super::writer::{Identifier, Sql, Writer};
-use crate::catalog::{Column, Meets};
+use crate::catalog::{Column, Exactness, Kind, Role};
 use crate::claims::ClaimType;
 use crate::expr::{Cell, Comparison, Expr, Operation, Position, Reducer, Test, Unit};
 use crate::schema::{Encoding, Storage};
@@ -23,6 +23,24 @@ const MAX_DIGITS: i64 = 65;
 const MAX_PLACES: i64 = 30;
 
 const PACK_UUID: &str = "unhex(replace(@0, '-', ''))";
+
+// It equals no integer. A null would equal another null under `<=>`, and a double would make long integers inexact.
+macro_rules! no_such_number {
+    () => {
+        "0.000000000000000000000000000001"
+    };
+}
+
+macro_rules! plain_integer_or {
+    ($otherwise:expr) => {
+        concat!(
+            "CASE WHEN CAST(CAST(concat(@0) AS DECIMAL(30, 0)) AS BINARY) = CAST(CONVERT(@0 USING utf8mb4) AS BINARY) \
+             THEN CAST(concat(@0) AS DECIMAL(30, 0)) ELSE ",
+            $otherwise,
+            " END"
+        )
+    };
+}
 
 pub(crate) struct MySql {
     pub(crate) is_mariadb: bool,
@@ -50,12 +68,14 @@ pub(crate) fn fits_a_decimal(number: &BigDecimal) -> bool {
 impl Dialect for MySql {
     fn syntax(&self) -> Syntax {
         Syntax {
+            grammar: &sqlparser::dialect::MySqlDialect {},
             identifier_quote: '`',
+            folds_names: false,
             parameter_marks: "?@",
             brackets_quote: false,
             backslashes_escape: true,
             hash_comments: true,
-            text_becomes_number: true,
+            conversion: Conversion::Always,
         }
     }
 
@@ -85,28 +105,40 @@ impl Dialect for MySql {
     }
 
     /// Text that meets a number is read as far as it looks like one, so "7x" would equal 7, and "x" would equal 0.
-    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, meets: Meets) {
+    fn write_claim(&self, sql: &mut Writer<'_>, claim: &Value, role: Role) {
+        use Kind::*;
         let exact = |sql: &mut Writer<'_>, text| self.write_unicode(sql, &Value::Text(text), None);
-        match (claim, meets) {
-            (Value::Text(text), Meets::Number) => match plain_integer(text) {
-                Some(number) => Value::Integer(number).write(sql),
-                None => "NULL".write(sql),
-            },
-            (Value::Uuid(_), Meets::Number) => "NULL".write(sql),
-            (Value::Uuid(_), Meets::PackedUuid) => _ = sql.fill(PACK_UUID, &[claim]),
+        let number = if let Value::Text(text) = claim { plain_integer(text) } else { None };
+        match (claim, role) {
+            (_, Role::Equal(Number) | Role::Ordered(Number)) if let Some(number) = number => {
+                Value::Integer(number).write(sql)
+            }
+            (Value::Text(_) | Value::Uuid(_), Role::Equal(Number)) => no_such_number!().write(sql),
+            (Value::Text(_) | Value::Uuid(_), Role::Ordered(Number)) => "NULL".write(sql),
+            (Value::Uuid(_), Role::Equal(PackedUuid) | Role::Ordered(PackedUuid)) => _ = sql.fill(PACK_UUID, &[claim]),
             (Value::Text(text), _) => exact(sql, text.clone()),
             // MySQL's JSON keeps numbers and strings apart. MariaDB's is text.
-            (_, Meets::Json) if !self.is_mariadb => claim.write(sql),
+            (_, Role::Equal(Json)) if !self.is_mariadb => claim.write(sql),
             // As text, a small integer is exact against both text and numbers. A large one is so only as what it meets.
-            (Value::Integer(number), Meets::Unknown) if number.unsigned_abs() >= 1 << 53 => "NULL".write(sql),
-            (Value::Integer(number), Meets::Text | Meets::Json | Meets::Unknown) => exact(sql, number.to_string()),
-            (Value::Boolean(truth), Meets::Text | Meets::Unknown) => exact(sql, u8::from(*truth).to_string()),
+            (Value::Integer(number), Role::Equal(Unknown)) if number.unsigned_abs() >= 1 << 53 => "NULL".write(sql),
+            (Value::Integer(number), Role::Equal(Text | Json | Unknown)) => exact(sql, number.to_string()),
+            (Value::Boolean(truth), Role::Equal(Text | Unknown)) => exact(sql, u8::from(*truth).to_string()),
             _ => claim.write(sql),
         }
     }
 
-    fn exact_membership(&self, _direct: bool) -> &'static str {
-        ""
+    fn exactness(&self, exactness: Exactness) -> Option<&'static str> {
+        match exactness {
+            Exactness::Text if self.is_mariadb => Some("(CONVERT(@0 USING utf8mb4) COLLATE utf8mb4_nopad_bin)"),
+            Exactness::Text => Some("(CONVERT(@0 USING utf8mb4) COLLATE utf8mb4_0900_bin)"),
+            Exactness::EqualNumber => Some(plain_integer_or!(no_such_number!())),
+            Exactness::Integer => Some(plain_integer_or!("NULL")),
+            Exactness::Member => None,
+        }
+    }
+
+    fn as_claim_text(&self) -> &'static str {
+        "CAST(@0 AS CHAR)"
     }
 
     /// A subquery with a limit is neither merged nor given conditions from outside.
@@ -245,6 +277,17 @@ impl Dialect for MySql {
             (Operation::PartOf(Unit::Week), _) => "weekofyear(@0)",
             (Operation::PartOf(Unit::DayOfWeek), _) => "(weekday(@0) + 1)",
             (Operation::PartOf(_), _) => "extract(@1 FROM @0)",
+            // A cast to a time would clip a literal at 838 hours.
+            (Operation::Microseconds(_), _) => {
+                "CAST(if(left(@0, 1) = '-', -1000000, 1000000) * (3600 * abs(CAST(substring_index(@0, ':', 1) AS SIGNED)) + \
+                 60 * CAST(substring_index(substring_index(@0, ':', 2), ':', -1) AS SIGNED) + \
+                 CAST(substring_index(@0, ':', -1) AS DECIMAL(8, 6))) AS SIGNED)"
+            }
+            // The labels are known only as `utf8mb3` has them. A text that is none of them is the blank of a bad insert.
+            (Operation::Position, _) => "if(@0 IS NULL, NULL, field(CAST(CONVERT(@0 USING utf8mb3) AS BINARY), @1))",
+            // Every sum has 23 digits.
+            (Operation::Prefix, _) => "concat(@0 + 50000000000000000000000, CONVERT(@1 USING utf8mb4))",
+            (Operation::Unprefix, _) => "substr(@0, 24)",
         }
     }
 

@@ -1,4 +1,4 @@
-//! Cuts the operator's SQL into tokens, just finely enough to tell code from quotes and comments.
+//! Cuts the operator's SQL into tokens as the database would, just finely enough to tell code from quotes and comments.
 
 use crate::sql::Syntax;
 
@@ -9,43 +9,6 @@ pub(super) enum Token<'a> {
     Quoted(&'a str),
     Placeholder(&'a str),
     Other(&'a str),
-}
-
-/// The tokens that are not spaces. Looking before the first wraps round, and finds nothing.
-pub(super) struct Tokens<'a>(pub(super) Vec<Token<'a>>);
-
-impl<'a> Tokens<'a> {
-    pub(super) fn is(&self, at: usize, any_of: &[&str]) -> bool {
-        matches!(self.0.get(at), Some(Token::Word(text) | Token::Other(text))
-            if any_of.iter().any(|wanted| text.eq_ignore_ascii_case(wanted)))
-    }
-
-    /// A word, or a name in any kind of quotes.
-    pub(super) fn name(&self, at: usize) -> Option<&'a str> {
-        match *self.0.get(at)? {
-            Token::Word(name) | Token::Quoted(name) => Some(name),
-            Token::Other(text) => text.strip_prefix(['`', '['])?.strip_suffix(['`', ']']),
-            Token::Space | Token::Placeholder(_) => None,
-        }
-    }
-
-    /// The parentheses that are open at a token, outermost first.
-    pub(super) fn open_at(&self, at: usize) -> Vec<usize> {
-        (0..at).fold(Vec::new(), |mut open, at| {
-            match self.0[at] {
-                Token::Other("(") => open.push(at),
-                Token::Other(")") => _ = open.pop(),
-                _ => {}
-            }
-            open
-        })
-    }
-
-    /// Where the `IN` or `NOT IN` begins that this parenthesis belongs to.
-    pub(super) fn membership(&self, open: usize) -> Option<usize> {
-        let (keyword, negation) = (open.wrapping_sub(1), open.wrapping_sub(2));
-        self.is(keyword, &["in"]).then(|| if self.is(negation, &["not"]) { negation } else { keyword })
-    }
 }
 
 /// Comments become spaces.
@@ -65,7 +28,7 @@ pub(super) fn tokenize(mut rest: &str, syntax: Syntax) -> Result<Vec<Token<'_>>,
                 let length = through(2, "}}")?;
                 (length, Token::Placeholder(rest[2..length - 2].trim()))
             }
-            ';' => return Err("the SQL must be one expression, with no \";\"".to_owned()),
+            ';' => return Err("the SQL must have no \";\"".to_owned()),
             _ if syntax.parameter_marks.contains(first) => {
                 return Err(format!("\"{first}\" starts a parameter; use a {{{{claim}}}} instead"));
             }
