@@ -47,6 +47,9 @@ pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
         datasets = Some(service.dataset_count());
         workers = Some(Workers::in_process(service.into_routes(None)));
     }
+    if let (Some(gateway), Some(workers)) = (&gateway, &workers) {
+        gateway.check_tenancy(workers.clone(), &mut configuration.problems).await;
+    }
     let needs_agents = gateway.as_ref().is_some_and(Gateway::needs_agent_services);
     let agent_services = check_agent_services(&mut configuration, has_model, needs_agents).await;
     // With the datasets at fault, every endpoint would seem to be missing.

@@ -35,6 +35,10 @@ pub(crate) async fn serve(
             Some(_) => configuration.remote_workers(&hop),
             None => configuration.query_service().await.map(|service| Workers::in_process(service.into_routes(None))),
         };
+        // Separate workers are not waited for, and are asked for the first person who comes.
+        if let (Some(gateway), Some(workers), None) = (&gateway, &workers, &hop.endpoints) {
+            gateway.check_tenancy(workers.clone(), &mut configuration.problems).await;
+        }
         let agent_services = match configuration.hop("agent_service") {
             _ if !gateway.as_ref().is_some_and(Gateway::needs_agent_services) => None,
             hop if hop.endpoints.is_some() => configuration.remote_agent_services(&hop),
@@ -47,7 +51,7 @@ pub(crate) async fn serve(
         };
         let mut gateway = configuration.accept_to_serve(gateway)?;
         gateway.offer_sample_users(sample_users);
-        let _ = &refused_reload;
+        gateway.show_refused_reloads(&refused_reload);
         if let (Some(workers), Some(_is_a_reload)) = (&workers, first.get()) {
             workers.settle().await;
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use clap::{Args, Subcommand};
 use comfy_table::{Table, presets};
 use cortex_host_config::Interval;
-use cortex_host_ops::{Grant, Kind, MAX_LIFETIME_HOURS, Ops};
+use cortex_host_ops::{Grant, Kind, MAX_LIFETIME_HOURS, Ops, Terms};
 use jiff::Timestamp;
 
 use crate::ConfigFile;
@@ -44,6 +44,9 @@ pub(crate) enum Command {
         file: ConfigFile,
         #[command(flatten)]
         which: Which,
+        /// With --subject, only in this tenant, such as tenant_id=2
+        #[arg(long, requires = "subject", conflicts_with = "prefix")]
+        tenant: Option<String>,
     },
 }
 
@@ -52,7 +55,7 @@ pub(crate) enum Command {
 pub(crate) struct Which {
     /// The token's prefix, as it is listed
     prefix: Option<String>,
-    /// Every token, OAuth grant and console session of the user with this `sub`
+    /// Every token, OAuth grant and console session of the user with this `sub`, in every tenant
     #[arg(long)]
     subject: Option<String>,
 }
@@ -66,23 +69,44 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
         Command::Create { label, claims, expires, .. } => {
             let lifetime = Interval(expires).up_to_hours(MAX_LIFETIME_HOURS).map_err(anyhow::Error::msg);
             let terms = cortex_host_gateway::terms(json_argument(&claims, "--claims")?.get(), &label);
-            let terms = terms.ok().context("--claims is not a JSON object")?;
-            ops.grant(Kind::Token, &terms, lifetime.context("--expires")?, "").await?
+            let (mut terms, lifetime) =
+                (terms.ok().context("--claims is not a JSON object")?, lifetime.context("--expires")?);
+            terms.person.tenant =
+                ops.tenancy().await?.map(|tenancy| tenancy.tenant_of(&terms.claims)).unwrap_or_default();
+            ops.grant(Kind::Token, &Terms { vouched_until: i64::MAX, ..terms }, lifetime, "").await?
         }
-        Command::List { subject, .. } => table(&ops.grants(subject.as_deref()).await?),
-        Command::Revoke { which: Which { subject: Some(subject), .. }, .. } => {
-            ensure!(!subject.is_empty(), "--subject is empty");
-            format!("Tokens, grants and sessions revoked: {}.", ops.revoke_subject(&subject).await?)
+        Command::List { subject, .. } => table(&listed(&ops, subject.as_deref()).await?),
+        Command::Revoke { which: Which { subject: Some(subject), .. }, tenant, .. } => {
+            revoke_subject(&ops, &subject, tenant.as_deref()).await?
         }
         Command::Revoke { which: Which { prefix, .. }, .. } => revoke(&ops, &prefix.unwrap_or_default()).await?,
     };
     print(output.as_bytes())
 }
 
+async fn listed(ops: &Ops, subject: Option<&str>) -> anyhow::Result<Vec<Grant>> {
+    Ok(ops.grants(subject).await?.into_iter().filter(|grant| grant.kind != Kind::Session).collect())
+}
+
+async fn revoke_subject(ops: &Ops, subject: &str, tenant: Option<&str>) -> anyhow::Result<String> {
+    ensure!(!subject.is_empty(), "--subject is empty");
+    let tenant = match tenant {
+        Some(tenant) => {
+            let tenancy = ops
+                .tenancy()
+                .await?
+                .context("--tenant needs a gateway to have run on this store, to say what a tenant is")?;
+            Some(tenancy.parse(tenant).map_err(anyhow::Error::msg).context("--tenant")?)
+        }
+        None => None,
+    };
+    Ok(format!("Tokens, grants and sessions revoked: {}.", ops.revoke_subject(subject, tenant.as_deref()).await?))
+}
+
 /// The start of a prefix will do, and so will a whole token.
 async fn revoke(ops: &Ops, start: &str) -> anyhow::Result<String> {
     ensure!(start.len() >= SHORTEST_PREFIX, "give at least {SHORTEST_PREFIX} characters of the token's prefix");
-    let mut grants = ops.grants(None).await?;
+    let mut grants = listed(ops, None).await?;
     grants.retain(|grant| grant.prefix.starts_with(start) || start.starts_with(&grant.prefix));
     match &grants[..] {
         [] => bail!("no live token has this prefix; see `cortex-host token list`"),
@@ -98,9 +122,20 @@ fn table(grants: &[Grant]) -> String {
     }
     let moment = |milliseconds: i64| Timestamp::from_second(milliseconds / 1000).unwrap_or_default().to_string();
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(["PREFIX", "KIND", "SUBJECT", "LABEL", "CREATED", "EXPIRES"]);
+    table
+        .load_style(presets::NOTHING)
+        .set_header(["PREFIX", "KIND", "SUBJECT", "TENANT", "LABEL", "CREATED", "EXPIRES"]);
     for Grant { prefix, kind, terms, created_at, expires_at, .. } in grants {
-        table.add_row([prefix, kind.name(), &terms.subject, &terms.label, &moment(*created_at), &moment(*expires_at)]);
+        let tenant = if terms.person.has_tenant() { &terms.person.tenant } else { "-" };
+        table.add_row([
+            prefix,
+            kind.name(),
+            &terms.person.subject,
+            tenant,
+            &terms.label,
+            &moment(*created_at),
+            &moment(*expires_at),
+        ]);
     }
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()

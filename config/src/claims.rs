@@ -269,7 +269,8 @@ impl fmt::Display for ClaimValue {
     }
 }
 
-fn top_level_pointer(name: &str) -> String {
+/// Where a payload has the claim of this name, unless its declaration says otherwise.
+pub fn top_level_pointer(name: &str) -> String {
     format!("/{}", name.replace('~', "~0").replace('/', "~1"))
 }
 

@@ -57,13 +57,18 @@ impl Question<'_> {
         if is_yes { Ok(taken == Approval::Given) } else { Err(self.declined()) }
     }
 
-    /// The answer may reach another gateway, so it is looked for in the store.
-    pub(crate) async fn wait(&self, ticket: &str) -> Result<(), Refusal> {
+    /// The answer may reach another gateway, so it is looked for in the store. Gives the caller as they are by then.
+    pub(crate) async fn wait(&self, ticket: &str) -> Result<Caller, Refusal> {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             match self.calls.ops.take_answer(self.owner, ticket, &self.subject()).await? {
                 Approval::Open => {}
-                Approval::Given => return Ok(()),
+                Approval::Given => {
+                    let still = self.calls.still(self.caller).await;
+                    return still
+                        .inspect_err(|refusal| self.note(refusal.kind))
+                        .map_err(|refusal| refusal.adding("The tool has not run."));
+                }
                 Approval::Declined => return Err(self.declined()),
                 Approval::Unknown => return Err(self.refuse("unapproved", "The user did not answer in time.")),
             }

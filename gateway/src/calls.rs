@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use cortex_host_ops::{Entry, Ops};
+use cortex_host_ops::{Entry, Ops, Person};
 use cortex_host_proto::query::v1 as wire;
 use cortex_host_proto::tool::v1::Run;
 use cortex_host_telemetry::trace_id;
@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use crate::datasets::{DatasetCall, Unsent};
 use crate::json::Json;
 use crate::observe::record_id;
+use crate::people::{Basis, Current, People};
 use crate::refusal::Refusal;
 use crate::tools::{Prepared, ToolServices};
 use crate::workers::Workers;
@@ -20,6 +21,7 @@ use crate::workers::Workers;
 pub(crate) struct Calls {
     pub(crate) workers: Option<Workers>,
     pub(crate) tools: Arc<ToolServices>,
+    pub(crate) people: Arc<People>,
     pub(crate) ops: Ops,
     pub(crate) unsent: Unsent,
 }
@@ -27,12 +29,13 @@ pub(crate) struct Calls {
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub(crate) protocol: Protocol,
-    /// Empty when the user is anonymous or has no `sub`.
-    pub(crate) subject: String,
+    pub(crate) person: Person,
     /// A JSON object, or empty for none.
     pub(crate) claims: String,
     /// What the audit log names as the means of the call.
     pub(crate) client: String,
+    /// Cortex's calls have none, since each brings its own token.
+    pub(crate) basis: Option<Arc<Basis>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,11 +50,20 @@ struct Recording<'r> {
     ops: &'r Ops,
     entry: Entry<'r>,
     start: Instant,
+    /// Its id, if it has been stored already.
+    stored: Option<i64>,
 }
 
 impl Calls {
     pub(crate) fn workers(&self) -> Result<&Workers, Refusal> {
         self.workers.as_ref().ok_or_else(|| Refusal::invalid("This host has no datasets."))
+    }
+
+    /// The caller as they are by now, for work that has waited or gone on. It fails if their access has ended.
+    pub(crate) async fn still(&self, caller: &Caller) -> Result<Caller, Refusal> {
+        let Some(basis) = &caller.basis else { return Ok(caller.clone()) };
+        let Current { person, claims } = self.people.still_current(basis).await?;
+        Ok(Caller { person, claims, ..caller.clone() })
     }
 
     /// What the caller may read of one dataset, or of all.
@@ -99,9 +111,13 @@ impl Calls {
         let mut recording = self.recording(caller, "tool", &call.name, || call.input_json.clone());
         let outcome = async {
             self.tools.admit(caller, call.service, &call.name)?;
+            if !call.read_only {
+                recording.store().await?;
+            }
             self.tools.run(caller, call, run).await
         };
-        recording.ending(outcome.await)
+        let outcome = outcome.await;
+        recording.ending(outcome)
     }
 
     /// Records a call that did not reach its tool.
@@ -122,7 +138,8 @@ impl Calls {
             Protocol::Console => "console",
         };
         let entry = Entry {
-            subject: caller.subject.as_str().into(),
+            subject: caller.person.subject.as_str().into(),
+            tenant: caller.person.tenant.as_str().into(),
             protocol: protocol.into(),
             client: caller.client.as_str().into(),
             action: action.into(),
@@ -132,11 +149,19 @@ impl Calls {
             input: self.ops.audits().then(input).unwrap_or_default().into(),
             ..Entry::default()
         };
-        Recording { ops: &self.ops, entry, start: Instant::now() }
+        Recording { ops: &self.ops, entry, start: Instant::now(), stored: None }
     }
 }
 
 impl Recording<'_> {
+    /// What changes something must leave a trace even if the gateway is killed.
+    async fn store(&mut self) -> Result<(), Refusal> {
+        let begun = Entry { at: cortex_host_ops::now(), outcome: "started".into(), ..self.entry.clone() };
+        let stored = self.ops.record_beginning(&begun).await;
+        self.stored = stored.map_err(|error| Refusal::from(error).adding("The tool has not run."))?;
+        Ok(())
+    }
+
     fn ending<T>(&mut self, outcome: Result<T, Refusal>) -> Result<T, Refusal> {
         self.entry.outcome = match &outcome {
             Ok(_) => "ok",
@@ -151,6 +176,9 @@ impl Recording<'_> {
 impl Drop for Recording<'_> {
     fn drop(&mut self) {
         (self.entry.at, self.entry.milliseconds) = (cortex_host_ops::now(), self.start.elapsed().as_millis() as i64);
-        self.ops.record(&self.entry);
+        match self.stored {
+            Some(id) => self.ops.record_ending(id, &self.entry),
+            None => self.ops.record(&self.entry),
+        }
     }
 }

@@ -17,6 +17,7 @@ mod listen;
 mod mcp;
 mod oauth;
 mod observe;
+mod people;
 mod portal;
 mod refusal;
 mod router;
@@ -36,6 +37,7 @@ use cortex_host_config::{Document, Interval, Keys, Place, Problems};
 use cortex_host_ops::Ops;
 use http::HeaderName;
 use serde::Deserialize;
+use tokio::sync::watch;
 
 pub use self::agents::AgentServices;
 use self::agents::Agents;
@@ -45,6 +47,7 @@ use self::datasets::{DatasetKey, Datasets, Unsent};
 use self::identity::Identity;
 pub use self::identity::terms;
 pub use self::listen::{Site, serve};
+use self::people::{People, TenancySettings, Tenants};
 use self::portal::{Naming, Portal};
 pub use self::refusal::Refusal;
 use self::server::Server;
@@ -82,6 +85,7 @@ pub struct Gateway {
     naming: Naming,
     portal: Option<portal::Settings>,
     agents: Option<agents::Settings>,
+    tenancy: TenancySettings,
     needs_workers: bool,
     ops: Ops,
     dataset_key: Option<DatasetKey>,
@@ -148,7 +152,12 @@ impl Gateway {
         let dataset_key = settings.dataset_key.map(|keys| DatasetKey { keys, header });
         let header_timeout =
             interval(settings.header_timeout, DEFAULT_HEADER_TIMEOUT, 1, place("header_timeout"), problems);
+        let verifies_tokens = identity.as_ref().is_some_and(|identity| identity.verifies());
+        let signs_in = portal.as_ref().is_some_and(|portal| portal.provider.is_some() || verifies_tokens);
+        let tenancy =
+            TenancySettings::read(document, &claims, signs_in && !has_datasets && dataset_key.is_none(), problems);
         Some(Self {
+            tenancy,
             project: project.to_owned(),
             needs_workers: dataset_key.is_some() || (portal.is_some() && has_datasets),
             ops: Ops::configure(document, project, problems)?,
@@ -172,6 +181,18 @@ impl Gateway {
         self.portal.iter_mut().for_each(|portal| portal.sample_users = users.to_vec());
     }
 
+    /// Has the console tell its admins why the last reload was refused.
+    pub fn show_refused_reloads(&mut self, refusal: &watch::Receiver<Option<String>>) {
+        self.portal.iter_mut().for_each(|portal| portal.refused_reload = refusal.clone());
+    }
+
+    /// Reports that the row rules imply other tenants than the ops store has, unless the tenancy is stated.
+    pub async fn check_tenancy(&self, workers: Workers, problems: &mut Problems) {
+        if self.portal.is_some() {
+            self.calls(Some(workers)).people.tenants.check(problems).await;
+        }
+    }
+
     /// Reports what only the network can tell: the faults of the tool services, the identity provider and the ops store.
     pub async fn check(&self, problems: &mut Problems) {
         let a_service_resolves_users = self.tools.check(problems).await;
@@ -183,7 +204,7 @@ impl Gateway {
         if let Some(provider) = &portal.provider {
             provider.check().await.unwrap_or_else(|cause| problems.add(Place::section("sign_in").key("issuer"), cause));
         }
-        if self.identity.as_ref().is_some_and(|identity| identity.resolving_services().is_some())
+        if self.asks_tools()
             && a_service_resolves_users == Some(true)
             && !self.tools.offer().manifests().any(|manifest| manifest.resolves_subjects)
         {
@@ -224,6 +245,7 @@ impl Gateway {
     ) -> Site {
         let calls = self.calls(workers.clone());
         self.tools.log_gaps_in_rules();
+        self.ops.begin_auditing();
         let Self { project, identity, ops, .. } = self;
         let mut protocols = Vec::new();
         if let Some((key, identity)) = self.dataset_key.zip(identity.clone()) {
@@ -233,6 +255,9 @@ impl Gateway {
             protocols.push(server::routes(Server { keys, calls: calls.clone(), identity: identity.clone() }));
         }
         if let Some(settings) = self.portal {
+            let tenants = Arc::clone(&calls.people.tenants);
+            // A failure is logged, and it is tried again for the first person who comes.
+            tokio::spawn(async move { tenants.settled().await });
             let address = self.naming.at(listen, bound);
             let start = |(agents, services)| Agents::start(agents, services, calls.clone(), settings.admins.clone());
             let agents = self.agents.zip(agent_services).map(start);
@@ -244,7 +269,21 @@ impl Gateway {
     }
 
     fn calls(&self, workers: Option<Workers>) -> Calls {
-        Calls { workers, tools: Arc::clone(&self.tools), ops: self.ops.clone(), unsent: self.unsent.clone() }
+        let (tools, ops) = (Arc::clone(&self.tools), self.ops.clone());
+        let people = People {
+            tenants: Tenants::new(self.tenancy.clone(), workers.clone(), ops.clone()),
+            ops: ops.clone(),
+            tools: Arc::clone(&tools),
+            workers: workers.clone(),
+            provider: self.portal.as_ref().and_then(|portal| portal.provider.clone()),
+            must_ask_tools: self.asks_tools(),
+            queried: Default::default(),
+        };
+        Calls { workers, tools, people: Arc::new(people), ops, unsent: self.unsent.clone() }
+    }
+
+    fn asks_tools(&self) -> bool {
+        self.identity.as_ref().is_some_and(|identity| identity.asks_tools())
     }
 }
 

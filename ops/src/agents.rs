@@ -2,14 +2,18 @@
 //!
 //! A change names the version or revision that it builds on, and is made only if that is still the current one.
 
+use serde_json::json;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Row};
 
+use crate::connection::Connection;
 use crate::store::in_time;
-use crate::{Error, Ops, Result, digest, now};
+use crate::{Error, Ops, Person, Result, digest, now};
 
 const VERSIONS_KEPT: i64 = 200;
+
+const ACCESS: &str = "owner, owner_tenant, visibility, shares, share_tenants, access_revision";
 
 /// An agent as it stands.
 pub struct Registered {
@@ -26,12 +30,12 @@ pub struct Registered {
 /// Who may use and edit an agent, beside the admins.
 #[derive(Clone)]
 pub struct Access {
-    /// A subject, or empty for nobody.
-    pub owner: String,
+    /// With an empty subject, nobody.
+    pub owner: Person,
     /// Whether it is for its owner and its shares alone.
     pub is_private: bool,
-    /// Subjects.
-    pub shares: Vec<String>,
+    /// Who may use it though it is private.
+    pub shares: Vec<Person>,
     /// Rises with each change.
     pub revision: i64,
 }
@@ -51,7 +55,7 @@ impl Ops {
     pub async fn agents(&self, only: Option<&str>) -> Result<Vec<Registered>> {
         let one = if only.is_some() { "AND name = $2" } else { "" };
         let select = format!(
-            "SELECT name, version, manifest, owner, visibility, shares, access_revision \
+            "SELECT name, version, manifest, {ACCESS} \
              FROM cortex_agents JOIN cortex_agent_versions USING (project, name, version) WHERE project = $1 {one}"
         );
         let select = sqlx::query(AssertSqlSafe(select)).bind(&self.store.project);
@@ -61,7 +65,7 @@ impl Ops {
 
     /// Makes a file's manifest the next version, unless it is what last came from the file. Says whether it did.
     pub async fn import_agent(&self, name: &str, manifest: &str) -> Result<bool> {
-        const UPSERT: &str = "INSERT INTO cortex_agents VALUES ($1, $2, $3, 1, '', 'everyone', '[]', 1) \
+        const UPSERT: &str = "INSERT INTO cortex_agents VALUES ($1, $2, $3, 1, '', 'everyone', '[]', 1, '', '[]') \
             ON CONFLICT (project, name) DO UPDATE SET file_digest = $3, version = cortex_agents.version + 1 \
             WHERE cortex_agents.file_digest <> $3";
         let upsert = sqlx::query(UPSERT).bind(&self.store.project).bind(name).bind(digest(manifest));
@@ -78,14 +82,10 @@ impl Ops {
 
     /// Says false, and changes nothing, unless `access.revision` is the current one.
     pub async fn set_agent_access(&self, name: &str, access: &Access) -> Result<bool> {
-        const UPDATE: &str = "UPDATE cortex_agents \
-            SET owner = $1, visibility = $2, shares = $3, access_revision = access_revision + 1 \
-            WHERE project = $4 AND name = $5 AND access_revision = $6";
-        let visibility = if access.is_private { "private" } else { "everyone" };
-        let update = sqlx::query(UPDATE).bind(&access.owner).bind(visibility);
-        let update = update.bind(serde_json::json!(access.shares).to_string());
-        let update = update.bind(&self.store.project).bind(name).bind(access.revision);
-        in_time(async { Ok(update.execute(self.store.pool().await?).await?.rows_affected() == 1) }).await
+        in_time(async {
+            set_access(&mut self.store.pool().await?.acquire().await?, &self.store.project, name, access).await
+        })
+        .await
     }
 
     /// Newest first.
@@ -130,14 +130,55 @@ impl Ops {
     }
 }
 
+/// Gives a tenant to each owner and share that has none, where `tenant_of` knows one for the subject.
+pub(crate) async fn assign_tenants<'t>(
+    connection: &mut Connection,
+    project: &str,
+    tenant_of: impl Fn(&str) -> Option<&'t String>,
+) -> Result<()> {
+    let select = sqlx::query(AssertSqlSafe(format!("SELECT name, {ACCESS} FROM cortex_agents WHERE project = $1")));
+    for row in select.bind(project).fetch_all(&mut *connection).await? {
+        let (mut access, mut has_changed) = (access(&row)?, false);
+        for person in access.shares.iter_mut().chain([&mut access.owner]) {
+            if let Some(tenant) =
+                tenant_of(&person.subject).filter(|_| person.tenant.is_empty() && !person.subject.is_empty())
+            {
+                (person.tenant, has_changed) = (tenant.clone(), true);
+            }
+        }
+        if has_changed {
+            set_access(connection, project, &row.try_get::<String, _>("name")?, &access).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn set_access(connection: &mut Connection, project: &str, name: &str, access: &Access) -> Result<bool> {
+    const UPDATE: &str = "UPDATE cortex_agents SET owner = $1, owner_tenant = $2, visibility = $3, shares = $4, \
+        share_tenants = $5, access_revision = access_revision + 1 WHERE project = $6 AND name = $7 AND access_revision = $8";
+    let (subjects, tenants): (Vec<_>, Vec<_>) =
+        access.shares.iter().map(|share| (&share.subject, &share.tenant)).unzip();
+    let update = sqlx::query(UPDATE).bind(&access.owner.subject).bind(&access.owner.tenant);
+    let update = update.bind(if access.is_private { "private" } else { "everyone" });
+    let update = update.bind(json!(subjects).to_string()).bind(json!(tenants).to_string());
+    Ok(update.bind(project).bind(name).bind(access.revision).execute(connection).await?.rows_affected() == 1)
+}
+
 fn registered(row: &AnyRow) -> Result<Registered> {
-    let shares = serde_json::from_str(&row.try_get::<String, _>("shares")?);
-    let access = Access {
-        owner: row.try_get("owner")?,
-        is_private: row.try_get::<String, _>("visibility")? != "everyone",
-        shares: shares.map_err(|error| Error::Unavailable(format!("an agent's shares are damaged: {error}")))?,
-        revision: row.try_get("access_revision")?,
-    };
     let (name, version) = (row.try_get("name")?, row.try_get("version")?);
-    Ok(Registered { name, version, manifest: row.try_get("manifest")?, access })
+    Ok(Registered { name, version, manifest: row.try_get("manifest")?, access: access(row)? })
+}
+
+fn access(row: &AnyRow) -> Result<Access> {
+    let list = |column| -> Result<Vec<String>> {
+        let damaged = |error| Error::Unavailable(format!("an agent's shares are damaged: {error}"));
+        serde_json::from_str(&row.try_get::<String, _>(column)?).map_err(damaged)
+    };
+    let tenants = list("share_tenants")?.into_iter().chain(std::iter::repeat(String::new()));
+    Ok(Access {
+        owner: Person { subject: row.try_get("owner")?, tenant: row.try_get("owner_tenant")? },
+        is_private: row.try_get::<String, _>("visibility")? != "everyone",
+        shares: list("shares")?.into_iter().zip(tenants).map(|(subject, tenant)| Person { subject, tenant }).collect(),
+        revision: row.try_get("access_revision")?,
+    })
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::FromRow;
 
 use crate::store::in_time;
-use crate::{Error, Filter, Ops, Result, now};
+use crate::{Error, Filter, Ops, Person, Result, now};
 
 const MAX_TEXT_BYTES: usize = 16 * 1024;
 const MAX_INPUT_BYTES: usize = 2048;
@@ -16,7 +16,7 @@ pub struct LedgerEntry {
     /// When the run began, by [`now`].
     pub at: i64,
     /// Whom it ran for.
-    pub subject: String,
+    pub person: Person,
     /// Empty for the chat's orchestrator.
     pub agent: String,
     /// What came of it.
@@ -33,7 +33,7 @@ pub struct RunRecord {
     pub client: String,
     /// Empty when it was not traced.
     pub trace_id: String,
-    /// Empty until it has ended.
+    /// Empty until it has ended. `trimmed` marks where the person's older entries were deleted to make room.
     pub verdict: String,
     /// Why no answer was given.
     pub reason: String,
@@ -67,11 +67,14 @@ pub struct ToolUse {
 
 impl Ops {
     /// Gives the new entry's id.
-    pub async fn begin_run(&self, subject: &str, agent: &str, record: &RunRecord) -> Result<i64> {
-        const INSERT: &str =
-            "INSERT INTO cortex_ledger (project, at, subject, agent, record) VALUES ($1, $2, $3, $4, $5) RETURNING id";
+    pub async fn begin_run(&self, person: &Person, agent: &str, record: &RunRecord) -> Result<i64> {
+        const INSERT: &str = "INSERT INTO cortex_ledger (project, at, subject, tenant, agent, record) VALUES ($1, $2, $3, $4, $5, $6) RETURNING id";
         let insert = sqlx::query_scalar(INSERT).bind(&self.store.project).bind(now());
-        let insert = insert.bind(subject.replace('\0', "\u{fffd}")).bind(agent).bind(self.stored(record));
+        let insert = insert
+            .bind(person.subject.replace('\0', "\u{fffd}"))
+            .bind(&person.tenant)
+            .bind(agent)
+            .bind(self.stored(record));
         // SQLite commits only once the statement has been read to its end.
         let ids: Vec<i64> = in_time(async { Ok(insert.fetch_all(self.store.pool().await?).await?) }).await?;
         ids.first().copied().ok_or_else(|| Error::Unavailable("it gave an entry no id".to_owned()))
@@ -87,11 +90,17 @@ impl Ops {
 
     /// Newest first.
     pub async fn ledger(&self, filter: Filter<'_>, most: i64) -> Result<Vec<LedgerEntry>> {
-        let rows = self.page("cortex_ledger", "at, subject, agent, record", filter, most).await?;
+        let rows = self.page("cortex_ledger", "at, subject, tenant, agent, record", filter, most).await?;
         let entry = |row| {
-            let (id, at, subject, agent, record): (_, _, _, _, String) = FromRow::from_row(row)?;
+            let (id, at, subject, tenant, agent, record): (_, _, _, _, _, String) = FromRow::from_row(row)?;
             let damaged = |error| Error::Unavailable(format!("entry {id} of the ledger is damaged: {error}"));
-            Ok(LedgerEntry { id, at, subject, agent, record: serde_json::from_str(&record).map_err(damaged)? })
+            Ok(LedgerEntry {
+                id,
+                at,
+                person: Person { subject, tenant },
+                agent,
+                record: serde_json::from_str(&record).map_err(damaged)?,
+            })
         };
         rows.iter().map(entry).collect()
     }

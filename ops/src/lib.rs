@@ -15,8 +15,11 @@ mod ledger;
 mod lookup;
 mod migrate;
 mod paging;
+mod person;
 mod secret;
+mod sign_ins;
 mod store;
+mod tenancy;
 mod upkeep;
 
 use std::num::NonZeroU32;
@@ -35,7 +38,9 @@ pub use self::grants::{Grant, Kind, MAX_LIFETIME_HOURS, Terms};
 pub use self::ledger::{LedgerEntry, RunRecord, ToolUse};
 pub use self::lookup::{Credential, Purpose};
 pub use self::paging::Filter;
+pub use self::person::{Person, Tenancy, TenantClaim};
 pub use self::secret::{digest, random};
+pub use self::sign_ins::{Confirmation, SignIn, Standing};
 use self::store::Store;
 
 const DEFAULT_URL: &str = "sqlite://cortex-ops.db";
@@ -100,7 +105,8 @@ impl Ops {
         let store = Store::new(&settings.url, document.directory(), project).map_err(|cause| report("url", cause));
         let store = Arc::new(store.ok()?);
         let limits = upkeep::Limits { age: retention.ok()?, entries: settings.audit_max_entries.get() };
-        let log = audit::Log::start(Arc::clone(&store), settings.audit, settings.audit_inputs, limits);
+        let log = audit::Log::start(Arc::clone(&store), settings.audit, settings.audit_inputs);
+        tokio::spawn(upkeep::run(Arc::downgrade(&store), limits));
         Some(Self { lookups: lookup::Lookups::start(Arc::clone(&store)), store, log })
     }
 

@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::connection::Connection;
 use crate::grants::COLUMNS;
+use crate::secret::unseal;
 use crate::store::{Store, in_time};
 use crate::{Error, Grant, Ops, Result, digest, now};
 
@@ -38,6 +39,9 @@ pub struct Credential {
     pub(crate) hash: String,
     pub(crate) purpose: String,
     pub(crate) generation: i64,
+    /// When it was asked for, by [`now`].
+    pub(crate) presented_at: i64,
+    sealed_key: String,
 }
 
 type Question = (String, oneshot::Sender<Result<Option<Credential>>>);
@@ -62,10 +66,16 @@ impl Ops {
         if !Grant::is_secret(secret) {
             return Ok(None);
         }
-        let (answer, answered) = oneshot::channel();
+        let ((answer, answered), presented_at) = (oneshot::channel(), now());
         let stopped = || Error::Unavailable("its reader has stopped".to_owned());
         self.lookups.0.send((digest(secret), answer)).await.map_err(|_| stopped())?;
-        Ok(answered.await.map_err(|_| stopped())??.filter(|found| found.purpose == purpose.name()))
+        let found = answered.await.map_err(|_| stopped())??.filter(|found| found.purpose == purpose.name());
+        Ok(found.map(|mut found| {
+            if let Some(sign_in) = &mut found.grant.terms.sign_in {
+                sign_in.key = unseal(&found.sealed_key, secret).unwrap_or_default();
+            }
+            Credential { presented_at, ..found }
+        }))
     }
 }
 
@@ -74,7 +84,7 @@ impl Lookups {
         let (ask, mut asked) = mpsc::channel::<Question>(MAX_BATCH);
         // Without the cast, SQLite plans the statement anew each time that the project is bound.
         let select = format!(
-            "SELECT {COLUMNS}, s.hash, s.purpose, s.binding, s.generation FROM {} AS wanted \
+            "SELECT {COLUMNS}, s.hash, s.purpose, s.binding, s.generation, s.sealed_key FROM {} AS wanted \
              CROSS JOIN cortex_secrets s CROSS JOIN cortex_grants g WHERE s.hash = wanted.value ->> 0 \
              AND g.prefix = s.prefix AND g.project = CAST($2 AS TEXT) AND s.expires_at > $3 AND g.expires_at > $3",
             store.engine.entries_of_list(),
@@ -118,9 +128,10 @@ impl Reader {
         let rows = select.fetch_all(&mut connection).await?;
         self.connection = Some(connection);
         let credential = |row| {
-            let (grant, hash): (_, String) = (Grant::read(row)?, row.try_get(9)?);
-            let (purpose, binding, generation) = (row.try_get(10)?, row.try_get(11)?, row.try_get(12)?);
-            Ok((hash.clone(), Credential { grant, binding, hash, purpose, generation }))
+            let (grant, hash): (_, String) = (Grant::read(row)?, row.try_get(13)?);
+            let (purpose, binding, generation) = (row.try_get(14)?, row.try_get(15)?, row.try_get(16)?);
+            let sealed_key = row.try_get(17)?;
+            Ok((hash.clone(), Credential { grant, binding, hash, purpose, generation, presented_at: 0, sealed_key }))
         };
         rows.iter().map(credential).collect()
     }

@@ -9,7 +9,8 @@ use crate::store::Engine;
 use crate::{Error, Result};
 
 /// A released one never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql"), include_str!("../migrations/3.sql")];
 
 const JOURNAL_ATTEMPTS: usize = 50;
 

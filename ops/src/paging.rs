@@ -11,6 +11,8 @@ use crate::{Ops, Result};
 pub struct Filter<'f> {
     /// One subject's, or everyone's.
     pub subject: Option<&'f str>,
+    /// Of that subject's, one tenant's.
+    pub tenant: Option<&'f str>,
     /// Only those before the entry with this id.
     pub before: Option<i64>,
 }
@@ -18,12 +20,20 @@ pub struct Filter<'f> {
 impl Ops {
     /// Newest first. Each row has its `id` before `columns`.
     pub(crate) async fn page(&self, table: &str, columns: &str, filter: Filter<'_>, most: i64) -> Result<Vec<AnyRow>> {
-        let own = if filter.subject.is_some() { "AND subject = $4" } else { "" };
-        let select =
-            format!("SELECT id, {columns} FROM {table} WHERE project = $1 AND id < $2 {own} ORDER BY id DESC LIMIT $3");
+        let own = match (filter.subject, filter.tenant) {
+            (Some(_), Some(_)) => "AND subject = $4 AND tenant = $5",
+            (Some(_), None) => "AND subject = $4",
+            (None, _) => "",
+        };
+        // Without the operator, SQLite would read the whole project by the index on persons, and sort it.
+        let project = if own.is_empty() { "project || ''" } else { "project" };
+        let select = format!(
+            "SELECT id, {columns} FROM {table} WHERE {project} = $1 AND id < $2 {own} ORDER BY id DESC LIMIT $3"
+        );
         let select = sqlx::query(AssertSqlSafe(select)).bind(&self.store.project);
         let select = select.bind(filter.before.unwrap_or(i64::MAX)).bind(most);
-        let select = filter.subject.into_iter().fold(select, |select, subject| select.bind(subject.replace('\0', "")));
+        let person = filter.subject.into_iter().chain(filter.subject.and(filter.tenant));
+        let select = person.fold(select, |select, part| select.bind(part.replace('\0', "")));
         in_time(async { Ok(select.fetch_all(self.store.pool().await?).await?) }).await
     }
 }

@@ -81,6 +81,11 @@ impl Store {
         Ok(&self.pool)
     }
 
+    /// Neither creates nor migrates it.
+    pub(crate) fn as_it_stands(&self) -> Result<&Pool> {
+        self.exists().then_some(&self.pool).ok_or_else(|| Error::Unavailable("it does not exist yet".to_owned()))
+    }
+
     pub(crate) async fn begin(&self) -> Result<Transaction> {
         Ok(self.pool().await?.acquire().await?.begin().await?)
     }

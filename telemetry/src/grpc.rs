@@ -114,7 +114,7 @@ impl Call {
     fn begin(target: &http::Uri, is_served: bool) -> Self {
         let method = target.path().trim_start_matches('/');
         // Probes would bury the traces that matter.
-        let span = if method.ends_with("/CheckReady") {
+        let span = if method.ends_with("/CheckReady") || method.ends_with("/DescribeClaims") {
             Span::none()
         } else {
             tracing::info_span!(

@@ -176,11 +176,8 @@ async fn kinds_of_string(engine: Engine) {
     ] {
         assert_eq!(ids_where(&host, column, op, json!(value)).await, found, "{column} {op} {value}");
     }
-    for column in ["stage", "story"] {
-        assert_eq!(
-            host.query("t", json!({ "select": ["id"], "sort": [{ "col": column }] })).await.column(),
-            json!([2, 1])
-        );
+    for (column, order) in [("stage", json!([1, 2])), ("story", json!([2, 1]))] {
+        assert_eq!(host.query("t", json!({ "select": ["id"], "sort": [{ "col": column }] })).await.column(), order);
         assert_eq!(reduce(&host, "countDistinct", column).await, json!(2));
     }
     let notes = database.run(&database.configured(PUBLIC), &["check"]).stdout;

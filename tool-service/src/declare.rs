@@ -54,7 +54,7 @@ pub struct ToolService {
     pub(crate) verify: Option<Handler<String, Option<User>>>,
     pub(crate) approval_requested: Option<Handler<Run, ()>>,
     pub(crate) resolve_user: Option<Handler<wire::ResolveUserRequest, Claims>>,
-    pub(crate) resolve_subject: Option<Handler<String, Claims>>,
+    pub(crate) resolve_subject: Option<Handler<User, Claims>>,
 }
 
 impl ToolService {
@@ -175,13 +175,21 @@ impl ToolService {
         self
     }
 
-    /// Gives the claims that the user with this `sub` has now, for MCP and the console under that resolver.
-    pub fn resolve_subject<Answer>(mut self, resolve: impl Fn(String) -> Answer + Send + Sync + 'static) -> Self
+    /// Gives the claims that the user with this `sub` has now, for MCP and the console.
+    pub fn resolve_subject<Answer>(self, resolve: impl Fn(String) -> Answer + Send + Sync + 'static) -> Self
+    where
+        Answer: Future<Output = Result<Claims, Error>> + Send + 'static,
+    {
+        self.resolve_person(move |user| resolve(user.id))
+    }
+
+    /// Likewise where two tenants may have one `sub`: it is also given the claims that the user signed in with.
+    pub fn resolve_person<Answer>(mut self, resolve: impl Fn(User) -> Answer + Send + Sync + 'static) -> Self
     where
         Answer: Future<Output = Result<Claims, Error>> + Send + 'static,
     {
         self.manifest.resolves_subjects = true;
-        self.resolve_subject = Some(Box::new(move |subject| resolve(subject).boxed()));
+        self.resolve_subject = Some(Box::new(move |user| resolve(user).boxed()));
         self
     }
 

@@ -124,7 +124,9 @@ impl tool_service_server::ToolService for Served {
         &self,
         request: Request<wire::ResolveSubjectRequest>,
     ) -> Reply<wire::ResolveSubjectResponse> {
-        let claims = call(self.0.resolve_subject.as_ref(), request.into_inner().subject).await?;
+        let wire::ResolveSubjectRequest { subject, claims_json } = request.into_inner();
+        let user = crate::User { id: subject, claims: serde_json::from_str(&claims_json).unwrap_or_default() };
+        let claims = call(self.0.resolve_subject.as_ref(), user).await?;
         Ok(Response::new(wire::ResolveSubjectResponse { claims_json: Value::Object(claims).to_string() }))
     }
 }

@@ -29,7 +29,7 @@ type Service struct {
 	tools     map[string]func(context.Context, string, *Run) (any, error)
 	variables map[string]func(context.Context, *Run) (any, error)
 	identify  func(context.Context, string) (*User, error)
-	lookUp    func(context.Context, string) (*User, error)
+	lookUp    func(context.Context, string, json.RawMessage) (*User, error)
 	notify    func(context.Context, *Run) error
 }
 
@@ -77,8 +77,13 @@ func (service *Service) IdentifyUsers(identify func(ctx context.Context, token s
 	service.manifest.VerifiesTokens, service.manifest.ResolvesUsers, service.identify = true, true, identify
 }
 
-// LookUpUsers serves MCP and the console under that resolver. A nil user means one who has no access any more.
+// LookUpUsers gives a user's claims as they are now, for MCP and the console. A nil user has no access any more.
 func (service *Service) LookUpUsers(lookUp func(ctx context.Context, id string) (*User, error)) {
+	service.LookUpPeople(func(ctx context.Context, id string, _ json.RawMessage) (*User, error) { return lookUp(ctx, id) })
+}
+
+// LookUpPeople is LookUpUsers where two tenants may have one id: it also gets the claims that the user signed in with.
+func (service *Service) LookUpPeople(lookUp func(ctx context.Context, id string, claims json.RawMessage) (*User, error)) {
 	service.manifest.ResolvesSubjects, service.lookUp = true, lookUp
 }
 

@@ -64,7 +64,7 @@ func (r rpc) ResolveUser(ctx context.Context, request *toolv1.ResolveUserRequest
 }
 
 func (r rpc) ResolveSubject(ctx context.Context, request *toolv1.ResolveSubjectRequest) (*toolv1.ResolveSubjectResponse, error) {
-	user, err := r.lookUp(ctx, request.GetSubject())
+	user, err := r.lookUp(ctx, request.GetSubject(), json.RawMessage(request.GetClaimsJson()))
 	if err != nil {
 		return nil, err
 	}

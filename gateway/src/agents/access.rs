@@ -1,6 +1,6 @@
 //! Who may do what with an agent. None of it widens anyone's access to data.
 
-use cortex_host_ops::Access;
+use cortex_host_ops::{Access, Person};
 
 use crate::refusal::Refusal;
 use crate::text::is_invisible;
@@ -19,8 +19,8 @@ pub(crate) enum Rights {
 }
 
 impl Rights {
-    pub(super) fn of(subject: &str, is_admin: bool, access: &Access) -> Option<Self> {
-        let is = |named: &String| !subject.is_empty() && named == subject;
+    pub(super) fn of(person: &Person, is_admin: bool, access: &Access) -> Option<Self> {
+        let is = |named: &Person| named.is(person);
         match () {
             () if is_admin => Some(Self::Administer),
             () if is(&access.owner) => Some(Self::Edit),
@@ -30,7 +30,7 @@ impl Rights {
 }
 
 pub(crate) fn checked_access(access: Access) -> Result<Access, Refusal> {
-    let is_unfit = |subject: &String| subject.len() > MAX_USER_ID || subject.contains(is_invisible);
+    let is_unfit = |Person { subject, .. }: &Person| subject.len() > MAX_USER_ID || subject.contains(is_invisible);
     if access.shares.iter().chain([&access.owner]).any(is_unfit) {
         return Err(Refusal::invalid(format!("A user's id has at most {MAX_USER_ID} bytes, all of them visible.")));
     }

@@ -88,7 +88,7 @@ impl Agents {
     async fn look_up(&self, caller: &Caller, only: Option<&str>) -> Result<Vec<Agent>, Refusal> {
         let (survey, is_admin) = (self.survey().await?, self.admins.include(&caller.claims));
         let agent = |Registered { name, version, manifest, access }| {
-            let rights = Rights::of(&caller.subject, is_admin, &access).filter(|_| survey.names.contains(&name))?;
+            let rights = Rights::of(&caller.person, is_admin, &access).filter(|_| survey.names.contains(&name))?;
             let unreadable = |cause: &String| tracing::error!(name, version, cause, "a stored manifest cannot be read");
             let manifest = Manifest::read(&manifest).inspect_err(unreadable).ok()?;
             let faults = survey.stock.faults(&manifest, |_| true);

@@ -1,5 +1,7 @@
 //! Asks the person whether an OAuth client may act as them. They are asked every time.
 
+use std::time::Duration;
+
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect};
 use http::{StatusCode, Uri};
@@ -24,10 +26,11 @@ pub(super) async fn ask(State(portal): Shared, uri: Uri, visitor: Result<Visitor
         Err(failure) => return failed(failure),
     };
     let (name, here) = (&authorization.client.name, uri.path_and_query().map_or("", |path| path.as_str()));
+    let lifetime = visitor.time_left().await?.map_or(Duration::MAX, page::roughly).min(portal.settings.grant_lifetime);
     let content = html! {
         p.lead {
             "It will query the data and call the tools of " strong { (portal.project) } " as you, with all of your access, for up to "
-            (page::span(portal.settings.grant_lifetime)) ". You can end that in Settings."
+            (page::span(lifetime)) ". You can end that in Settings."
         }
         dl {
             dt { "Signed in as" }

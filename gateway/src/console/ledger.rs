@@ -11,7 +11,7 @@ use super::session::Visitor;
 pub(super) async fn entries(visitor: Visitor, uri: Uri) -> Page {
     let paging = Paging::new(&visitor, &uri)?;
     let entries = visitor.agents()?.calls.ops.ledger(paging.filter(), paging::TO_READ).await?;
-    let rows = entries.iter().map(|entry| (entry.id, row(entry, entry.subject == visitor.caller.subject))).collect();
+    let rows = entries.iter().map(|entry| (entry.id, row(entry, entry.person.is(&visitor.caller.person)))).collect();
     let content = paging.table(&["When", "User", "Agent", "Verdict", "Tokens in / out", "Took"], rows);
     let lead = match visitor.is_admin {
         true => {
@@ -22,8 +22,9 @@ pub(super) async fn entries(visitor: Visitor, uri: Uri) -> Page {
     Ok(page::within(&visitor, "Ledger", "Guardrail ledger", lead, content))
 }
 
-fn row(LedgerEntry { at, subject, agent, record, .. }: &LedgerEntry, is_own: bool) -> Markup {
+fn row(LedgerEntry { at, person, agent, record, .. }: &LedgerEntry, is_own: bool) -> Markup {
     let (verdict, tone) = match record.verdict.as_str() {
+        "trimmed" => return paging::trimmed(*at, person, "the older runs"),
         "" => ("unfinished", ""),
         verdict @ ("answered" | "grounded" | "verified") => (verdict, "good"),
         "cancelled" => ("cancelled", "warning"),
@@ -34,7 +35,7 @@ fn row(LedgerEntry { at, subject, agent, record, .. }: &LedgerEntry, is_own: boo
     html! {
         tr {
             td.tight.muted { (page::moment(*at)) }
-            td { (subject) small { (record.client) } }
+            td { (person) small { (record.client) } }
             td { details { summary {
                 @if agent.is_empty() { "Orchestrator" } @else { code { (agent) } span.muted { " version " (record.version) } }
             } } }

@@ -61,6 +61,7 @@ pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
         .route("/console/chat/approval", post(chat::answer))
         .route("/console/ledger", get(ledger::entries))
         .route("/console/audit", get(audit::entries))
+        .route(audit::ASSIGN_PATH, post(audit::assign_tenant))
         .route("/console/settings", get(settings::open).post(settings::mint))
         .route("/console/settings/revoke", post(settings::revoke))
         .route(sign_in::PATH, get(sign_in::open).post(sign_in::with_token))

@@ -54,6 +54,7 @@ impl IntoResponse for Trouble {
 /// A page of one of the console's sections.
 pub(super) fn within(visitor: &Visitor, section: &str, title: &str, lead: &str, content: Markup) -> Response {
     let has_agents = visitor.portal.agents.is_some();
+    let refused_reload = visitor.portal.settings.refused_reload.borrow().clone().filter(|_| visitor.is_admin);
     let body = html! {
         div.shell {
             aside {
@@ -69,7 +70,14 @@ pub(super) fn within(visitor: &Visitor, section: &str, title: &str, lead: &str, 
                     button.plain { "Sign out" }
                 }
             }
-            main { header { h1 { (title) } p.lead { (lead) } } (content) }
+            main {
+                @if let Some(cause) = refused_reload {
+                    (notice("error", "The new configuration is refused, so the last good one is still being served."))
+                    (snippet(&cause))
+                }
+                header { h1 { (title) } p.lead { (lead) } }
+                (content)
+            }
         }
     };
     document(title, body)
@@ -131,6 +139,12 @@ pub(super) fn trace(id: &str) -> Markup {
 
 pub(super) fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Rounded down to what [`span`] says in few words.
+pub(super) fn roughly(length: Duration) -> Duration {
+    let unit = [24 * 3600, 3600, 60].into_iter().find(|unit| length.as_secs() >= 2 * unit).unwrap_or(1);
+    Duration::from_secs((length.as_secs() / unit * unit).max(1))
 }
 
 pub(super) fn span(length: Duration) -> String {

@@ -1,6 +1,6 @@
 //! A page of a log: the visitor's own entries, or for an admin everyone's.
 
-use cortex_host_ops::Filter;
+use cortex_host_ops::{Filter, Person};
 use http::Uri;
 use maud::{Markup, html};
 
@@ -26,8 +26,13 @@ impl<'p> Paging<'p> {
     }
 
     pub(super) fn filter(&self) -> Filter<'_> {
-        let subject = if self.visitor.is_admin { self.form.get("user") } else { Some(&*self.visitor.caller.subject) };
-        Filter { subject, before: self.form.text("before").parse().ok() }
+        let own = &self.visitor.caller.person;
+        let (subject, tenant) = if self.visitor.is_admin {
+            (self.form.get("user"), None)
+        } else {
+            (Some(&*own.subject), Some(&*own.tenant))
+        };
+        Filter { subject, tenant, before: self.form.text("before").parse().ok() }
     }
 
     /// Each row comes with its entry's id.
@@ -50,4 +55,14 @@ impl<'p> Paging<'p> {
             }
         }
     }
+}
+
+/// A row that stands for entries that are not there.
+pub(super) fn gap(at: i64, text: &str) -> Markup {
+    html! { tr { td.tight { (page::moment(at)) } td colspan="5" { (page::notice("error", text)) } } }
+}
+
+pub(super) fn trimmed(at: i64, person: &Person, what: &str) -> Markup {
+    let whose = if person.subject.is_empty() { "no user".to_owned() } else { person.to_string() };
+    gap(at, &format!("Deleted to make room: {what} of {whose}."))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use cortex_host_ops::{Grant, Purpose, Terms, digest};
+use cortex_host_ops::{Grant, Person, Purpose, Terms, digest};
 use http::header::{COOKIE, SET_COOKIE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Method, StatusCode};
@@ -15,6 +15,7 @@ use super::page::Trouble;
 use crate::agents::Agents;
 use crate::calls::{Caller, Protocol};
 use crate::form::Form;
+use crate::json::Quoted;
 use crate::oauth::AUTHORIZE;
 use crate::portal::{Address, Portal};
 use crate::refusal::Refusal;
@@ -75,14 +76,36 @@ impl Visitor {
 
     /// Their own access, to hand on.
     pub(super) fn terms(&self, label: &str) -> Terms {
-        Terms { label: label.to_owned(), ..self.session.terms.clone() }
+        Terms {
+            label: label.to_owned(),
+            person: self.caller.person.clone(),
+            is_known: true,
+            ..self.session.terms.clone()
+        }
+    }
+
+    /// How long what they hand on can last. `None` means that the host can ask about them again.
+    pub(super) async fn time_left(&self) -> Result<Option<Duration>, Refusal> {
+        self.portal.calls.people.time_left(&self.session.terms).await
+    }
+
+    /// Reads `sub (tenant)`. A bare `sub` is of the tenant of `beside`.
+    pub(super) async fn person_named(&self, text: &str, beside: &Person) -> Result<Person, Refusal> {
+        let tenancy = &self.portal.calls.people.tenants.settled().await?.tenancy;
+        match text.strip_suffix(')').and_then(|text| text.rsplit_once(" (")).filter(|_| !tenancy.names().is_empty()) {
+            Some((subject, tenant)) => {
+                Ok(Person { subject: subject.to_owned(), tenant: tenancy.parse(tenant).map_err(Refusal::invalid)? })
+            }
+            None if beside.has_tenant() => Ok(Person { subject: text.to_owned(), tenant: beside.tenant.clone() }),
+            None => Err(Refusal::invalid(format!("Say which tenant {} is of, in parentheses after it.", Quoted(text)))),
+        }
     }
 
     pub(super) fn name(&self) -> String {
         let claims: Value = serde_json::from_str(&self.caller.claims).unwrap_or_default();
         let name =
             ["name", "email"].into_iter().find_map(|claim| claims[claim].as_str().filter(|name| !name.is_empty()));
-        name.unwrap_or(&self.caller.subject).to_owned()
+        name.unwrap_or(&self.caller.person.subject).to_owned()
     }
 }
 
@@ -91,11 +114,13 @@ impl FromRequestParts<Arc<Portal>> for Visitor {
 
     async fn from_request_parts(parts: &mut Parts, portal: &Arc<Portal>) -> Result<Self, Trouble> {
         let secret = SESSION.get(&portal.address, &parts.headers).unwrap_or_default();
-        let Some(found) = portal.calls.ops.find(secret, Purpose::Session).await? else {
+        let sign_in = || {
             let can_return = parts.method == Method::GET || parts.uri.path() == AUTHORIZE;
-            let next = parts.uri.path_and_query().filter(|_| can_return).map_or("/console", |path| path.as_str());
-            return Err(Trouble::SignIn(next.to_owned()));
+            Trouble::SignIn(
+                parts.uri.path_and_query().filter(|_| can_return).map_or("/console", |path| path.as_str()).to_owned(),
+            )
         };
+        let found = portal.calls.ops.find(secret, Purpose::Session).await?.ok_or_else(sign_in)?;
         let caller = portal.holder(&found.grant, Protocol::Console).await?;
         Ok(Self {
             portal: Arc::clone(portal),

@@ -27,6 +27,7 @@ pub(super) async fn mint(Posted(visitor, form): Posted) -> Page {
         let lifetime =
             lifetime.filter(|lifetime| !lifetime.is_zero() && *lifetime <= portal.settings.max_token_lifetime);
         let lifetime = lifetime.ok_or_else(|| Refusal::invalid("Choose one of the lifetimes that are offered."))?;
+        let lifetime = visitor.time_left().await?.map_or(lifetime, |left| left.min(lifetime));
         Ok(Some(portal.calls.ops.grant(Kind::Token, &visitor.terms(form.text("label").trim()), lifetime, "").await?))
     };
     show(&visitor, minted.await).await
@@ -40,13 +41,14 @@ pub(super) async fn revoke(Posted(visitor, form): Posted) -> Page {
 }
 
 async fn own_grants(visitor: &Visitor) -> Result<Vec<Grant>, Refusal> {
-    Ok(visitor.portal.calls.ops.grants(Some(&visitor.caller.subject)).await?)
+    Ok(visitor.portal.calls.ops.grants_of(&visitor.caller.person).await?)
 }
 
 async fn show(visitor: &Visitor, minted: Result<Option<String>, Refusal>) -> Page {
     let (grants, portal) = (own_grants(visitor).await?, &visitor.portal);
     let token = minted.as_ref().ok().and_then(Option::as_deref);
-    let longest = portal.settings.max_token_lifetime;
+    let time_left = visitor.time_left().await?.filter(|left| *left < portal.settings.max_token_lifetime);
+    let longest = time_left.map_or(portal.settings.max_token_lifetime, page::roughly);
     let shorter = OFFERED_DAYS.into_iter().map(|days| Duration::from_secs(days * DAY)).filter(|offer| *offer < longest);
     let rows = html! {
         @for grant in &grants {
@@ -67,6 +69,15 @@ async fn show(visitor: &Visitor, minted: Result<Option<String>, Refusal>) -> Pag
     let content = html! {
         h2 { "Access tokens" }
         p.muted { "A token lets a client that has no browser act as you. Clients that you have allowed are listed too." }
+        p.muted #lifetime {
+            "A token can last " (page::span(longest))
+            @if time_left.is_some() {
+                ": until the token that you signed in with expires. This host has no way to ask whether your access has \
+                 changed after that. Its operator can give it one, or mint a token for you."
+            } @else {
+                ", which is this host's limit. It ends sooner if your access does."
+            }
+        }
         form.card.row method="post" action="/console/settings" {
             (visitor.form_token())
             label.grow { "Label" input name="label" maxlength="100" required placeholder="What will use it"; }

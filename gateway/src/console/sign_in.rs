@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use cortex_host_ops::{Kind, random};
+use cortex_host_ops::{Kind, Terms, random};
 use http::{HeaderMap, Uri};
 use maud::html;
 use serde_json::Value;
@@ -28,6 +28,8 @@ pub(super) const CALLBACK_PATH: &str = "/console/sign-in/callback";
 /// Holds an attempt's secret, and where to go afterwards.
 const ATTEMPT: Cookie = Cookie("cortex_sign_in");
 const ATTEMPT_LIFETIME: Duration = Duration::from_secs(15 * 60);
+
+const LABEL: &str = "Console";
 
 /// In base64 it must fit a cookie.
 const MAX_NEXT_BYTES: usize = 2900;
@@ -79,7 +81,7 @@ pub(super) async fn with_token(State(portal): Shared, body: Body) -> Page {
         if is_for_mcp_alone(&portal, &claims) {
             return Err(Refusal::forbidden("This token is made out to MCP alone, so it signs nobody in."));
         }
-        start_session(&portal, &claims, next).await
+        start_session(&portal, identity::terms(&claims, LABEL)?, next).await
     };
     let again = |refusal: Refusal| (refusal.status, choices(&portal, next, Some(&refusal.detail))).into_response();
     Ok(signed_in.await.unwrap_or_else(again))
@@ -118,7 +120,12 @@ pub(super) async fn from_provider(State(portal): Shared, uri: Uri, headers: Head
         return Err(Refusal::forbidden(format!("The identity provider answered with {error:.100}.")).into());
     };
     let then = URL_SAFE_NO_PAD.decode(then).ok().and_then(|then| String::from_utf8(then).ok()).unwrap_or_default();
-    let signed_in = start_session(&portal, &provider.finish(&attempt, code).await?, next(&then)).await?;
+    let confirmed = provider.finish(&attempt, code).await?;
+    let mut terms = identity::terms(&confirmed.claims, LABEL)?;
+    if !confirmed.refresh_token.is_empty() {
+        terms.sign_in = Some(portal.calls.ops.keep_sign_in(&confirmed).await?);
+    }
+    let signed_in = start_session(&portal, terms, next(&then)).await?;
     Ok((AppendHeaders([ATTEMPT.clear(&portal.address)]), signed_in).into_response())
 }
 
@@ -127,17 +134,19 @@ pub(super) async fn sign_out(Posted(visitor, _): Posted) -> Page {
     Ok(([SESSION.clear(&visitor.portal.address)], Redirect::to(PATH)).into_response())
 }
 
-async fn start_session(portal: &Portal, claims: &str, next: &str) -> Result<Response, Refusal> {
-    let (terms, lifetime) = (identity::terms(claims, "Console")?, portal.settings.session_lifetime);
-    if terms.subject.is_empty() {
+async fn start_session(portal: &Portal, terms: Terms, next: &str) -> Result<Response, Refusal> {
+    if terms.person.subject.is_empty() {
         return Err(Refusal::forbidden("To sign in, a user needs the claim 'sub'."));
     }
-    let secret = portal.calls.ops.grant(Kind::Session, &terms, lifetime, "").await?;
+    let (people, lifetime) = (&portal.calls.people, portal.settings.session_lifetime);
+    let terms = people.terms_of(terms).await?;
+    let vouched = people.time_left(&terms).await?.map_or(lifetime, |left| left.min(lifetime));
+    let secret = portal.calls.ops.grant(Kind::Session, &terms, vouched, "").await?;
     Ok(([SESSION.set(&portal.address, &secret, lifetime)], Redirect::to(next)).into_response())
 }
 
 fn provider(portal: &Portal) -> Result<&Provider, Refusal> {
-    portal.settings.provider.as_ref().ok_or_else(|| Refusal::invalid("This host has no identity provider."))
+    portal.settings.provider.as_deref().ok_or_else(|| Refusal::invalid("This host has no identity provider."))
 }
 
 fn token_resolver(portal: &Portal) -> Option<&Identity> {

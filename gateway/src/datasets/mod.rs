@@ -24,7 +24,7 @@ pub(crate) use self::spelling::column_type;
 pub(crate) use self::unsent::Unsent;
 use crate::body;
 use crate::calls::{Caller, Calls, Protocol};
-use crate::identity::{self, Identity};
+use crate::identity::Identity;
 use crate::observe::record_id;
 use crate::refusal::{Refusal, json_response};
 
@@ -66,8 +66,8 @@ async fn query(
     let call = DatasetCall::parse(&body)?;
     record_id("cortex.thread_id", call.context("threadId"));
     record_id("cortex.request_id", call.context("requestId"));
-    let caller =
-        Caller { protocol: Protocol::Cortex, subject: identity::subject(&claims), claims, client: String::new() };
+    let person = datasets.calls.people.of_token(&claims).await;
+    let caller = Caller { protocol: Protocol::Cortex, person, claims, client: String::new(), basis: None };
     let answer = datasets.calls.query(&caller, &name, &call).await?;
     Ok(json_response(datasets.calls.unsent.hold(answer_json(&answer))?))
 }

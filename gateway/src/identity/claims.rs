@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use cortex_host_ops::Terms;
+use cortex_host_ops::{Person, Terms};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
@@ -29,19 +29,52 @@ pub(crate) fn subject(claims: &str) -> String {
     }
 }
 
-pub(super) fn is_meant_for(claims: &str, audiences: &[impl AsRef<str>]) -> Result<(), Refusal> {
-    #[derive(Deserialize)]
-    struct Audience {
+/// With no `audiences`, only a token that names none will do: RFC 7519, section 4.1.3.
+///
+/// Cognito and Clerk give no `aud`, but name the client. With `or_client`, that counts in its place.
+pub(super) fn is_meant_for(claims: &str, audiences: &[impl AsRef<str>], or_client: bool) -> Result<(), Refusal> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Addressees {
         aud: Value,
+        azp: Value,
+        client_id: Value,
     }
-    let Ok(Audience { aud: aud @ (Value::String(_) | Value::Array(_)) }) = serde_json::from_str(claims) else {
-        return Err(Refusal::forbidden("The end-user token has no valid 'aud'."));
+    let malformed = || Refusal::forbidden("The end-user token has no valid 'aud'.");
+    let Addressees { aud, azp, client_id } = serde_json::from_str(claims).map_err(|_| malformed())?;
+    let named = match aud {
+        Value::Null if audiences.is_empty() => return Ok(()),
+        _ if audiences.is_empty() => {
+            let why = format!(
+                "The end-user token is made out to {:.200}. If that is this host, set identity.audience to it.",
+                aud.to_string()
+            );
+            return Err(Refusal::forbidden(why));
+        }
+        Value::Null if or_client && (azp.is_string() || client_id.is_string()) => vec![azp, client_id],
+        Value::String(_) => vec![aud],
+        Value::Array(all) => all,
+        _ => return Err(malformed()),
     };
-    let named = aud.as_array().map_or(std::slice::from_ref(&aud), Vec::as_slice);
     match audiences.iter().any(|audience| named.iter().any(|name| name == audience.as_ref())) {
         true => Ok(()),
         false => Err(Refusal::forbidden("The end-user token is meant for another audience.")),
     }
+}
+
+/// When a token with this payload expires, by the store's clock.
+pub(super) fn expiry(payload: &str) -> Option<i64> {
+    let seconds: f64 = parse(payload).ok()?.get("exp")?.get().parse().ok()?;
+    Some((seconds * 1000.0) as i64)
+}
+
+/// An answer about a user need not repeat their `sub`.
+pub(crate) fn with_subject_of(answer: &str, asked: &str) -> Result<String, Refusal> {
+    let mut claims = parse(answer)?;
+    if let Some((name, subject)) = parse(asked)?.swap_remove_entry("sub") {
+        claims.entry(name).or_insert(subject);
+    }
+    Ok(serde_json::to_string(&claims).unwrap_or_default())
 }
 
 pub(super) fn parse(claims: &str) -> Result<Claims<'_>, Refusal> {
@@ -49,10 +82,17 @@ pub(super) fn parse(claims: &str) -> Result<Claims<'_>, Refusal> {
         .map_err(|error| Refusal::invalid(format!("The claims are not a JSON object: {error}.")))
 }
 
-/// The terms of a grant for the user whose token has this payload.
+/// The terms of a grant for the user whose token has this payload. Their tenant is left to be found.
 pub fn terms(payload: &str, label: &str) -> Result<Terms, Refusal> {
     let mut claims = parse(payload)?;
     claims.retain(|name, _| !ABOUT_THE_TOKEN.contains(&&**name));
     let claims = serde_json::to_string(&claims).unwrap_or_default();
-    Ok(Terms { subject: subject(&claims), claims, label: label.to_owned(), ..Terms::default() })
+    let person = Person { subject: subject(&claims), tenant: String::new() };
+    Ok(Terms {
+        person,
+        claims,
+        vouched_until: expiry(payload).unwrap_or(0),
+        label: label.to_owned(),
+        ..Terms::default()
+    })
 }

@@ -18,7 +18,7 @@ const MAX_LEEWAY: Duration = Duration::from_secs(3600);
 
 pub(super) struct Verifier {
     keys: KeySource,
-    /// Those of end-user tokens. With none, any will do.
+    /// Those of end-user tokens. With none, a token must name none.
     audiences: Vec<String>,
 }
 
@@ -106,17 +106,14 @@ impl Verifier {
 
     /// Gives the payload as it was signed.
     pub(super) async fn verify(&self, token: &[u8]) -> Result<String, Refusal> {
-        if self.audiences.is_empty() {
-            self.payload(token).await
-        } else {
-            self.verify_for(token, &self.audiences).await
-        }
+        let payload = self.payload(token).await?;
+        is_meant_for(&payload, &self.audiences, true).map(|()| payload)
     }
 
     /// Likewise, for a token that must name one of these audiences instead.
     pub(super) async fn verify_for(&self, token: &[u8], audiences: &[impl AsRef<str>]) -> Result<String, Refusal> {
         let payload = self.payload(token).await?;
-        is_meant_for(&payload, audiences).map(|()| payload)
+        is_meant_for(&payload, audiences, false).map(|()| payload)
     }
 
     async fn payload(&self, token: &[u8]) -> Result<String, Refusal> {

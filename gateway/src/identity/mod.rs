@@ -13,8 +13,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::claims::subject;
 pub use self::claims::terms;
+pub(crate) use self::claims::{subject, with_subject_of};
 use self::jwt::Verifier;
 pub(crate) use self::provider::{Attempt, Provider};
 use crate::refusal::Refusal;
@@ -132,9 +132,9 @@ impl Identity {
         Some(verifier.verify_for(token.as_bytes(), &[resource]).await)
     }
 
-    /// The services that have the last word on a user's claims, if any do.
-    pub(crate) fn resolving_services(&self) -> Option<&ToolServices> {
-        if let Resolver::ToolService(tools) = &self.resolver { Some(tools) } else { None }
+    /// Whether a tool service has the last word on a user's claims.
+    pub(crate) fn asks_tools(&self) -> bool {
+        matches!(self.resolver, Resolver::ToolService(_))
     }
 
     async fn resolve(&self, token: &str, dataset: &str) -> Result<String, Refusal> {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cortex_host_ops::digest;
+use cortex_host_ops::{Confirmation, digest, now};
+use cortex_host_telemetry::Throttle;
 use reqwest::{Client, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +24,14 @@ const MAX_DOCUMENT_BYTES: usize = 256 * 1024;
 
 /// The pause after discovery has failed.
 const COOLDOWN: Duration = Duration::from_secs(5);
+
+/// The provider is asked about a person at least this often, and sooner if its ID token expires sooner.
+const FRESH_MILLISECONDS: i64 = 4 * 60 * 1000;
+
+/// The scope that asks for a refresh token.
+const OFFLINE_ACCESS: &str = "offline_access";
+
+static OUTAGES: Throttle = Throttle::new();
 
 pub(crate) struct Provider {
     pub(crate) issuer: String,
@@ -52,12 +61,15 @@ struct Metadata {
     jwks_uri: String,
     userinfo_endpoint: Option<String>,
     token_endpoint_auth_methods_supported: Option<Vec<String>>,
+    scopes_supported: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
 struct Tokens {
-    id_token: String,
+    id_token: Option<String>,
     access_token: Option<String>,
+    refresh_token: Option<String>,
+    error: Option<Value>,
 }
 
 /// One try at signing in. All that it needs follows from a secret in the browser's cookie, so no gateway stores any.
@@ -79,12 +91,19 @@ impl Provider {
 
     /// Where to send the browser.
     pub(crate) async fn start(&self, attempt: &Attempt<'_>) -> Result<Url, Refusal> {
-        let mut url = self.discovered().await?.authorization.clone();
+        let discovered = self.discovered().await?;
+        let (mut url, mut scopes) = (discovered.authorization.clone(), self.scopes.clone());
+        if self.scopes.split(' ').any(|scope| scope == OFFLINE_ACCESS) {
+            // A strict provider ignores the scope without this, and a lenient one may then want an admin's consent.
+            url.query_pairs_mut().append_pair("prompt", "consent");
+        } else if discovered.metadata.scopes_supported.iter().flatten().any(|scope| scope == OFFLINE_ACCESS) {
+            scopes += &format!(" {OFFLINE_ACCESS}");
+        }
         url.query_pairs_mut().extend_pairs([
             ("response_type", "code"),
             ("client_id", &self.client_id),
             ("redirect_uri", &attempt.callback),
-            ("scope", &self.scopes),
+            ("scope", &scopes),
             ("state", &attempt.derived("state")),
             ("nonce", &attempt.derived("nonce")),
             ("code_challenge", &challenge_of(&attempt.derived("verifier"))),
@@ -93,30 +112,102 @@ impl Provider {
         Ok(url)
     }
 
-    /// The user's claims: the ID token's, laid over those from the userinfo endpoint.
-    pub(crate) async fn finish(&self, attempt: &Attempt<'_>, code: &str) -> Result<String, Refusal> {
-        let failed = |cause: String| {
+    /// The user's claims. The refresh token is empty if the provider gave none.
+    pub(crate) async fn finish(&self, attempt: &Attempt<'_>, code: &str) -> Result<Confirmation, Refusal> {
+        let discovered = self.discovered().await?;
+        let confirmed = async {
+            let verifier = attempt.derived("verifier");
+            let fields = vec![
+                ("grant_type", "authorization_code"),
+                ("code", code),
+                ("redirect_uri", &attempt.callback),
+                ("code_verifier", &verifier),
+            ];
+            let tokens = self.tokens(&discovered, fields).await?;
+            let signed = tokens
+                .id_token
+                .as_ref()
+                .ok_or_else(|| format!("it gave no ID token, but the error {:?}", tokens.error))?;
+            let signed = self.id_token(&discovered, signed).await?;
+            if serde_json::from_str::<Value>(&signed).unwrap_or_default()["nonce"] != attempt.derived("nonce") {
+                return Err("the ID token is for another sign-in".to_owned());
+            }
+            let claims = self.with_userinfo(&discovered, Some(signed), &tokens).await?.unwrap_or_default();
+            Ok(Confirmation {
+                refresh_token: tokens.refresh_token.unwrap_or_default(),
+                fresh_until: fresh_until(&claims),
+                claims,
+            })
+        };
+        confirmed.await.map_err(|cause| {
             tracing::warn!(cause, "a sign-in through the provider failed");
             Refusal::forbidden("The identity provider did not confirm the sign-in. Try again.")
-        };
+        })
+    }
+
+    /// Brings `last` up to date, or says false if the provider no longer vouches for the user. Even after a failure,
+    /// `last` has the refresh token to use next.
+    pub(crate) async fn refresh(&self, last: &mut Confirmation) -> Result<bool, Refusal> {
         let discovered = self.discovered().await?;
-        let tokens = self.redeem(&discovered, attempt, code).await.map_err(failed)?;
-        let signed = discovered.verifier.verify_for(tokens.id_token.as_bytes(), &[&self.client_id]).await;
-        let signed = signed.map_err(|refusal| failed(refusal.detail))?;
-        let payload: Value = serde_json::from_str(&signed).unwrap_or_default();
-        if payload["nonce"] != attempt.derived("nonce") || payload.get("azp").is_some_and(|to| *to != self.client_id) {
-            return Err(failed("the ID token is for another sign-in".to_owned()));
+        let refreshed = async {
+            let fields = vec![("grant_type", "refresh_token"), ("refresh_token", last.refresh_token.as_str())];
+            let mut tokens = self.tokens(&discovered, fields).await?;
+            if let Some(error) = &tokens.error {
+                return if error == "invalid_grant" {
+                    Ok(false)
+                } else {
+                    Err(format!("it answers {:.100}", error.to_string()))
+                };
+            }
+            if tokens.access_token.is_none() && tokens.id_token.is_none() {
+                return Err("it gave neither a token nor an error".to_owned());
+            }
+            if let Some(next) = tokens.refresh_token.take() {
+                last.refresh_token = next;
+            }
+            let signed = match &tokens.id_token {
+                Some(signed) => Some(self.id_token(&discovered, signed).await?),
+                None => None,
+            };
+            let Some(claims) = self.with_userinfo(&discovered, signed, &tokens).await? else { return Ok(false) };
+            (last.fresh_until, last.claims) = (fresh_until(&claims), claims);
+            Ok(true)
+        };
+        refreshed.await.map_err(|cause: String| {
+            if let Some(left_out) = OUTAGES.pass() {
+                tracing::warn!(cause, left_out, "the identity provider could not be asked about a user");
+            }
+            Refusal::unavailable()
+        })
+    }
+
+    async fn id_token(&self, discovered: &Discovered, token: &str) -> Result<String, String> {
+        let signed = discovered.verifier.verify_for(token.as_bytes(), &[&self.client_id]).await;
+        let signed = signed.map_err(|refusal| refusal.detail)?;
+        match serde_json::from_str::<Value>(&signed).unwrap_or_default().get("azp") {
+            Some(client) if *client != self.client_id => Err("the ID token is for another client".to_owned()),
+            _ => Ok(signed),
         }
+    }
+
+    /// The ID token's claims, laid over those from the userinfo endpoint. `None` if there are neither.
+    async fn with_userinfo(
+        &self,
+        discovered: &Discovered,
+        signed: Option<String>,
+        tokens: &Tokens,
+    ) -> Result<Option<String>, String> {
         let userinfo = discovered.metadata.userinfo_endpoint.as_ref().filter(|_| self.reads_userinfo);
-        let Some((endpoint, bearer)) = userinfo.zip(tokens.access_token) else { return Ok(signed) };
-        let more = fetch::json(discovered.client.get(endpoint).bearer_auth(bearer), "the userinfo", MAX_DOCUMENT_BYTES);
-        let more = more.await.map_err(failed)?;
-        if claims::subject(more.get()) != claims::subject(&signed) {
-            return Err(failed("the userinfo is another user's".to_owned()));
+        let Some((endpoint, bearer)) = userinfo.zip(tokens.access_token.as_ref()) else { return Ok(signed) };
+        let more = fetch::json(discovered.client.get(endpoint).bearer_auth(bearer), "the userinfo", MAX_DOCUMENT_BYTES)
+            .await?;
+        let signed = signed.as_deref().unwrap_or(more.get());
+        if claims::subject(more.get()) != claims::subject(signed) {
+            return Err("the userinfo is another user's".to_owned());
         }
-        let mut all = claims::parse(more.get())?;
-        all.extend(claims::parse(&signed)?);
-        Ok(serde_json::to_string(&all).unwrap_or_default())
+        let mut all = claims::parse(more.get()).map_err(|refusal| refusal.detail)?;
+        all.extend(claims::parse(signed).map_err(|refusal| refusal.detail)?);
+        Ok(serde_json::to_string(&all).ok())
     }
 
     /// The payload of one of the provider's own access tokens. `None` if the token does not claim to be one.
@@ -126,15 +217,10 @@ impl Provider {
         if unverified["iss"] == self.issuer { Some(verified.await) } else { None }
     }
 
-    async fn redeem(&self, discovered: &Discovered, attempt: &Attempt<'_>, code: &str) -> Result<Tokens, String> {
-        let (Discovered { metadata, client, .. }, verifier) = (discovered, attempt.derived("verifier"));
+    /// A refusal is read too, since it tells a token that has ended from a provider that is down.
+    async fn tokens<'f>(&'f self, discovered: &Discovered, mut fields: Vec<(&str, &'f str)>) -> Result<Tokens, String> {
+        let Discovered { metadata, client, .. } = discovered;
         let mut request = client.post(&metadata.token_endpoint);
-        let mut fields = vec![
-            ("grant_type", "authorization_code"),
-            ("code", code),
-            ("redirect_uri", &attempt.callback),
-            ("code_verifier", &verifier),
-        ];
         let methods = metadata.token_endpoint_auth_methods_supported.as_ref();
         match &self.client_secret {
             Some(secret) if methods.is_none_or(|methods| methods.iter().any(|name| name == "client_secret_basic")) => {
@@ -144,7 +230,8 @@ impl Provider {
             Some(secret) => fields.extend([("client_id", &*self.client_id), ("client_secret", secret)]),
             None => fields.push(("client_id", &self.client_id)),
         }
-        read(request.form(&fields), "the tokens").await
+        let answer = fetch::json_or_refusal(request.form(&fields), "the tokens", MAX_DOCUMENT_BYTES).await?;
+        serde_json::from_str(answer.get()).map_err(|error| format!("cannot read the tokens: {error}"))
     }
 
     async fn discovered(&self) -> Result<Arc<Discovered>, Refusal> {
@@ -172,6 +259,10 @@ impl Provider {
         let verifier = Verifier::of_provider(&metadata.jwks_uri, &self.issuer)?;
         Ok(Discovered { metadata, authorization, verifier, client })
     }
+}
+
+fn fresh_until(claims: &str) -> i64 {
+    claims::expiry(claims).unwrap_or(i64::MAX).min(now() + FRESH_MILLISECONDS)
 }
 
 async fn read<T: DeserializeOwned>(request: reqwest::RequestBuilder, what: &str) -> Result<T, String> {

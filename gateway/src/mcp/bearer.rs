@@ -1,7 +1,7 @@
 //! Whose token a request has, and the challenge that tells a client where to get one.
 
 use axum::response::{IntoResponse, Response};
-use cortex_host_ops::{Grant, Purpose};
+use cortex_host_ops::{Grant, Person, Purpose};
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
@@ -23,7 +23,8 @@ pub(super) async fn authenticate(portal: &Portal, headers: &HeaderMap, resource:
     let token = token.ok_or_else(|| Refusal::forbidden("Sign in, or send an access token as the bearer."))?;
     if !Grant::is_secret(token) {
         let caller = portal.bearer_of_jwt(token, resource).await?;
-        let owner = format!("jwt {}", if caller.subject.is_empty() { token } else { &caller.subject });
+        let Person { subject, tenant } = &caller.person;
+        let owner = format!("jwt {tenant} {}", if subject.is_empty() { token } else { subject });
         return Ok(Bearer { caller, owner });
     }
     let Some(found) = portal.calls.ops.find(token, Purpose::Bearer).await? else {

@@ -35,7 +35,7 @@ pub(super) async fn call(portal: Arc<Portal>, bearer: Bearer, call: Call, argume
     let result = in_current_trace(async move {
         let question = Question { calls: &portal.calls, caller: &caller, owner: &owner, call: &prepared };
         match question.wait(&asked.ticket).await {
-            Ok(()) => reply.result(run(&portal.calls, &caller, AGENT, &prepared).await),
+            Ok(caller) => reply.result(run(&portal.calls, &caller, AGENT, &prepared).await),
             Err(refusal) => reply.result(Err(refusal)),
         }
     });

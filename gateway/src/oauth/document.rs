@@ -53,8 +53,9 @@ pub(super) async fn client(id: &str, private_hosts: &[String]) -> Result<Client,
     if metadata.client_id.as_deref() != Some(id) {
         return Err("The client's metadata document names another client_id.".to_owned());
     }
-    if metadata.token_endpoint_auth_method.as_ref().is_some_and(|method| method != "none") {
-        return Err("A client with a metadata document must have the token_endpoint_auth_method none.".to_owned());
+    let can_do_without = metadata.token_endpoint_auth_methods_supported.iter().any(|method| method == "none");
+    if !can_do_without && metadata.token_endpoint_auth_method.as_ref().is_some_and(|method| method != "none") {
+        return Err("A client with a metadata document must support the token_endpoint_auth_method none.".to_owned());
     }
     Ok(Client::public(id.to_owned(), metadata.name(), metadata.redirect_uris))
 }

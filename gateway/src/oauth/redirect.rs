@@ -30,13 +30,14 @@ pub(super) fn is_allowed(uri: &str) -> bool {
     is_plain && Url::parse(uri).is_ok_and(is_safe)
 }
 
-/// They must be the same text. Only a loopback URI that was registered with no port takes any, for native apps.
+/// They must be the same text, but for the port of a loopback URI: RFC 8252, section 7.3.
 pub(super) fn matches(registered: &str, asked: &str) -> bool {
-    let without_port = || {
-        let port = Url::parse(asked).ok().filter(is_loopback)?.port()?;
-        Some(asked.replacen(&format!(":{port}"), "", 1))
+    let without_port = |uri: &str| {
+        let url = Url::parse(uri).ok().filter(is_loopback)?;
+        Some(url.port().map_or_else(|| uri.to_owned(), |port| uri.replacen(&format!(":{port}"), "", 1)))
     };
-    registered == asked || (is_allowed(asked) && without_port().is_some_and(|bare| bare == registered))
+    registered == asked
+        || (is_allowed(asked) && without_port(asked).is_some_and(|bare| Some(bare) == without_port(registered)))
 }
 
 pub(super) fn is_loopback(url: &Url) -> bool {
@@ -68,11 +69,11 @@ mod tests {
     }
 
     #[test]
-    fn matches_exactly_but_for_an_open_loopback_port() {
+    fn matches_exactly_but_for_a_loopback_port() {
         assert!(matches("http://localhost/cb", "http://localhost:4711/cb"));
+        assert!(matches("http://127.0.0.1:33418/", "http://127.0.0.1:4711/"));
         assert!(matches("http://[::1]/cb", "http://[::1]:4711/cb"));
         for (registered, asked) in [
-            ("http://localhost:1/cb", "http://localhost:2/cb"),
             ("http://localhost/cb", "http://127.0.0.1:2/cb"),
             ("http://localhost/cb", "http://localhost:2/cb/"),
             ("https://a.example/cb", "https://a.example:2/cb"),

@@ -34,6 +34,8 @@ pub(super) struct Metadata {
     #[serde(default)]
     pub(super) redirect_uris: Vec<String>,
     pub(super) token_endpoint_auth_method: Option<String>,
+    #[serde(default)]
+    pub(super) token_endpoint_auth_methods_supported: Vec<String>,
     grant_types: Option<Vec<String>>,
 }
 

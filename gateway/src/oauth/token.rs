@@ -1,6 +1,7 @@
 //! The token endpoint, and revocation (RFC 7009).
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -11,10 +12,11 @@ use cortex_host_ops::{Credential, Purpose};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, StatusCode};
 use percent_encoding::percent_decode_str;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::fault::Fault;
 use super::{MAX_BODY_BYTES, canonical, challenge_of, document};
+use crate::calls::Protocol;
 use crate::form::Form;
 use crate::portal::Portal;
 use crate::refusal::json_response;
@@ -42,7 +44,14 @@ pub(super) async fn token(
     if !form.get("resource").map(canonical).is_none_or(is_granted) {
         return Err(Fault::new("invalid_target", "The user gave access to another resource."));
     }
-    let tokens = ops.exchange(&found, portal.settings.access_token_lifetime, portal.settings.grant_lifetime);
+    // A client whose user has lost access must sign in again, and not go round between 401 and a fresh token.
+    portal.holder(&found.grant, Protocol::Mcp).await.map_err(|refusal| match refusal.status {
+        StatusCode::FORBIDDEN => Fault::new("invalid_grant", refusal.detail),
+        _ => refusal.into(),
+    })?;
+    let lifetime = portal.calls.people.time_left(&found.grant.terms).await?.unwrap_or(Duration::MAX);
+    let tokens =
+        ops.exchange(&found, portal.settings.access_token_lifetime, lifetime.min(portal.settings.grant_lifetime));
     let tokens = tokens.await?.ok_or_else(invalid)?;
     let answer = json!({
         "access_token": tokens.access,
@@ -93,7 +102,13 @@ async fn client_id(portal: &Portal, headers: &HeaderMap, form: &Form) -> Result<
         let (id, secret) = str::from_utf8(&decoded).ok()?.split_once(':')?;
         Some([id, secret].map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned()))
     };
-    let [id, secret] = basic().unwrap_or_else(|| ["client_id", "client_secret"].map(|name| form.text(name).to_owned()));
+    let [mut id, secret] =
+        basic().unwrap_or_else(|| ["client_id", "client_secret"].map(|name| form.text(name).to_owned()));
+    // A client that signs an assertion may name itself only there. It is served as a public one, so the name is not checked.
+    if id.is_empty() {
+        let assertion = jsonwebtoken::dangerous::insecure_decode_claims::<Value>(form.text("client_assertion"));
+        assertion.unwrap_or_default()["sub"].as_str().unwrap_or_default().clone_into(&mut id);
+    }
     match document::is_url(&id) || portal.calls.ops.client(&id).await?.is_some_and(|client| client.accepts(&secret)) {
         true => Ok(id),
         false => Err(Fault::new("invalid_client", "The client is not registered, or its secret is wrong.")),

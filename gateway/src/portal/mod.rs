@@ -6,7 +6,7 @@ mod settings;
 
 use std::sync::Arc;
 
-use cortex_host_ops::Grant;
+use cortex_host_ops::{Grant, Terms};
 
 pub(crate) use self::address::{Address, Naming};
 pub(crate) use self::admins::Admins;
@@ -14,6 +14,7 @@ pub(crate) use self::settings::Settings;
 use crate::agents::Agents;
 use crate::calls::{Caller, Calls, Protocol};
 use crate::identity::{self, Identity};
+use crate::people::{Basis, Current};
 use crate::refusal::Refusal;
 
 pub(crate) struct Portal {
@@ -46,8 +47,7 @@ impl Portal {
             Protocol::Console => String::new(),
             _ => format!("{} ({})", grant.terms.label, grant.prefix),
         };
-        let (subject, claims) = (grant.terms.subject.clone(), grant.terms.claims.clone());
-        self.as_of_now(Caller { protocol, subject, claims, client }).await
+        self.caller(Basis::Grant(grant.clone()), protocol, client).await
     }
 
     /// The user of a JWT that the application's provider has made out to this resource.
@@ -60,14 +60,12 @@ impl Portal {
             verified = identity.verify_for(token, resource).await;
         }
         let claims = verified.unwrap_or_else(|| Err(Refusal::forbidden("The token is not one of this host's.")))?;
-        let (subject, client) = (identity::subject(&claims), "JWT".to_owned());
-        self.as_of_now(Caller { protocol: Protocol::Mcp, subject, claims, client }).await
+        let terms = Terms { is_known: true, ..identity::terms(&claims, "")? };
+        self.caller(Basis::Jwt(terms), Protocol::Mcp, "JWT".to_owned()).await
     }
 
-    async fn as_of_now(&self, mut caller: Caller) -> Result<Caller, Refusal> {
-        if let Some(tools) = self.identity.as_ref().and_then(|identity| identity.resolving_services()) {
-            caller.claims = tools.resolve_subject(&caller.subject).await?;
-        }
-        Ok(caller)
+    async fn caller(&self, basis: Basis, protocol: Protocol, client: String) -> Result<Caller, Refusal> {
+        let Current { person, claims } = self.calls.people.current(&basis).await?;
+        Ok(Caller { protocol, person, claims, client, basis: Some(Arc::new(basis)) })
     }
 }

@@ -1,11 +1,13 @@
 //! `[mcp]`, `[sign_in]` and `[console]`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use cortex_host_config::claims::{DeclaredClaims, RequireSettings};
 use cortex_host_config::{Document, Interval, OneOrMany, Place, Problems};
 use cortex_host_ops::MAX_LIFETIME_HOURS;
 use serde::Deserialize;
+use tokio::sync::watch;
 use url::Url;
 
 use super::admins::Admins;
@@ -45,11 +47,13 @@ pub(crate) struct Settings {
     pub(crate) max_token_lifetime: Duration,
     pub(crate) session_lifetime: Duration,
     pub(crate) private_client_hosts: Vec<String>,
-    pub(crate) provider: Option<Provider>,
+    pub(crate) provider: Option<Arc<Provider>>,
     pub(crate) signs_in_with_token: bool,
     pub(crate) admins: Admins,
     /// Each one's name and end-user token. Only the demo has any.
     pub(crate) sample_users: Vec<(String, String)>,
+    /// Why the configuration's files are not what is being served, while that is so.
+    pub(crate) refused_reload: watch::Receiver<Option<String>>,
 }
 
 impl Settings {
@@ -69,9 +73,10 @@ impl Settings {
             session_lifetime: lifetime("sign_in", "session_lifetime", sign_in.session_lifetime, 8),
             private_client_hosts: mcp.private_client_hosts,
             signs_in_with_token: sign_in.with_token.unwrap_or(true),
-            provider: provider(sign_in, problems),
+            provider: provider(sign_in, problems).map(Arc::new),
             admins: console.admins.map(|rule| Admins::new(&rule, claims, problems)).unwrap_or_default(),
             sample_users: Vec::new(),
+            refused_reload: watch::channel(None).1,
         };
         mcp.enabled.unwrap_or(true).then_some(settings)
     }

@@ -77,13 +77,13 @@ async fn tool(
     let (input, run) = envelope::tool_call(&body)?;
     let (run, is_resolver_down) = server.with_user(run, &headers).await?;
     // Cortex's id for the user need not be their `sub`, so it must not decide who is shown the audit entry.
-    let subject = identity::subject(&run.claims_json);
+    let person = server.calls.people.of_token(&run.claims_json).await;
     let client = if run.user_id.is_empty() {
         run.agent_name.clone()
     } else {
         format!("{}, for {}", run.agent_name, run.user_id)
     };
-    let caller = Caller { protocol: Protocol::Cortex, subject, claims: run.claims_json.clone(), client };
+    let caller = Caller { protocol: Protocol::Cortex, person, claims: run.claims_json.clone(), client, basis: None };
     let call = server.calls.prepare_tool(&caller, &name, input).await.map_err(|refusal| {
         // The user might have met the tool's rule, had the token been verified.
         if is_resolver_down && refusal.status == StatusCode::FORBIDDEN { Refusal::unavailable() } else { refusal }

@@ -223,7 +223,12 @@ impl ToolServices {
         Ok(self.claims(service, answer.claims_json)?.get().to_owned())
     }
 
-    pub(crate) async fn resolve_subject(&self, subject: &str) -> Result<String, Refusal> {
+    pub(crate) async fn resolves_subjects(&self) -> Result<bool, Refusal> {
+        Ok(self.provider(|manifest| manifest.declared.resolves_subjects).await?.is_some())
+    }
+
+    /// `claims` are those that the user signed in with.
+    pub(crate) async fn resolve_subject(&self, subject: &str, claims: &str) -> Result<String, Refusal> {
         if subject.is_empty() {
             return Err(Refusal::forbidden("The token names no subject, so its claims cannot be looked up."));
         }
@@ -231,7 +236,8 @@ impl ToolServices {
             tracing::error!("the resolver is tool_service, and no tool service resolves subjects");
             return Err(Refusal::internal());
         };
-        let answer = claims_of(self.service(service), subject).await.map_err(|status| self.refusal(service, status))?;
+        let answer =
+            claims_of(self.service(service), subject, claims).await.map_err(|status| self.refusal(service, status))?;
         Ok(self.claims(service, answer.claims_json)?.get().to_owned())
     }
 
@@ -313,8 +319,12 @@ pub(super) async fn user_of(
     service.call(request, |mut client, request| async move { client.resolve_user(request).await }).await
 }
 
-pub(super) async fn claims_of(service: &Service, subject: &str) -> Result<wire::ResolveSubjectResponse, Status> {
-    let request = wire::ResolveSubjectRequest { subject: subject.to_owned() };
+pub(super) async fn claims_of(
+    service: &Service,
+    subject: &str,
+    claims: &str,
+) -> Result<wire::ResolveSubjectResponse, Status> {
+    let request = wire::ResolveSubjectRequest { subject: subject.to_owned(), claims_json: claims.to_owned() };
     service.call(request, |mut client, request| async move { client.resolve_subject(request).await }).await
 }
 

@@ -74,7 +74,7 @@ async fn try_out(service: &Service, declared: &wire::DescribeResponse) -> Vec<St
         }
     }
     if declared.resolves_subjects {
-        match claims_of(service, MADE_UP_TOKEN).await {
+        match claims_of(service, MADE_UP_TOKEN, "{}").await {
             Ok(_) => faults.push("ResolveSubject knows a made-up subject".to_owned()),
             Err(status) => faults.extend(unless_refusal("ResolveSubject", &status)),
         }

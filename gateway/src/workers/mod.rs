@@ -94,6 +94,22 @@ impl Workers {
         self.call(request, async |mut client: Client, request| client.run_query(request).await).await
     }
 
+    pub(crate) async fn describe_claims(&self) -> Result<wire::DescribeClaimsResponse, Status> {
+        self.call(wire::DescribeClaimsRequest {}, async |mut client: Client, request| {
+            client.describe_claims(request).await
+        })
+        .await
+    }
+
+    /// `None` if the user's access has ended.
+    pub(crate) async fn resolve_claims(&self, claims: &str) -> Result<Option<String>, Status> {
+        let request = wire::ResolveClaimsRequest { claims_json: claims.to_owned() };
+        Ok(self
+            .call(request, async |mut client: Client, request| client.resolve_claims(request).await)
+            .await?
+            .claims_json)
+    }
+
     /// Succeeds when a worker accepts the key and its database answers.
     pub async fn check_ready(&self) -> Result<(), Status> {
         let ready = self

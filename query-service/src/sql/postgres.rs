@@ -100,8 +100,11 @@ impl Dialect for Postgres {
 
     /// A list takes on the type of `char(n)`, which ignores spaces at the end.
     fn exactness(&self, exactness: Exactness) -> Option<&'static str> {
-        let form = if self.has_inexact_collations { "(@0::text COLLATE \"default\")" } else { "@0::text" };
-        (exactness == Exactness::Member).then_some(form)
+        match (exactness, self.has_inexact_collations) {
+            (Exactness::Member | Exactness::Text, true) => Some("(@0::text COLLATE \"default\")"),
+            (Exactness::Member, false) => Some("@0::text"),
+            _ => None,
+        }
     }
 
     fn as_claim_text(&self) -> &'static str {

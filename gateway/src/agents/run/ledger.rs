@@ -25,7 +25,7 @@ impl Ledger {
     pub(super) async fn open(ops: &Ops, caller: &Caller, kit: &Kit, task: String) -> Result<Self, Refusal> {
         let (client, trace_id, start) = (caller.client.clone(), trace_id().unwrap_or_default(), Instant::now());
         let record = RunRecord { version: kit.version, client, trace_id, task, ..RunRecord::default() };
-        let id = ops.begin_run(&caller.subject, &kit.agent, &record).await?;
+        let id = ops.begin_run(&caller.person, &kit.agent, &record).await?;
         Ok(Self { ops: ops.clone(), id: Some(id), record, start })
     }
 

@@ -30,6 +30,7 @@ use crate::calls::Caller;
 use crate::refusal::Refusal;
 
 const ORCHESTRATOR: &str = "orchestrator";
+const REVOKED: &str = "revoked";
 const MAX_TASK_BYTES: usize = 64 * 1024;
 
 /// How long after its timeout a run is given up, if the service has not ended it.
@@ -84,6 +85,8 @@ struct Run<'r> {
     /// The context's, with the agent named as the means.
     caller: Caller,
     ledger: Ledger,
+    /// Why the caller may not go on.
+    cut_off: Option<Refusal>,
 }
 
 impl Agents {
@@ -93,7 +96,7 @@ impl Agents {
         let context = Context { agents: Arc::clone(self), caller, approver, events, changers: Mutex::default() };
         tasks.spawn(in_current_trace(async move {
             let outcome = async {
-                let _place = context.agents.places.take(&context.caller.subject)?;
+                let _place = context.agents.places.take(&context.caller.person)?;
                 context.conduct(agent, task, history).await
             };
             context.tell(Event::Ended(outcome.await)).await;
@@ -153,7 +156,7 @@ impl Context {
             let client =
                 format!("agent {name}{}{}", if caller.client.is_empty() { "" } else { " for " }, caller.client);
             let caller = Caller { client, ..caller.clone() };
-            Run { context: self, handle, kit, caller, ledger }.finish(line).await
+            Run { context: self, handle, kit, caller, ledger, cut_off: None }.finish(line).await
         };
         let noted = conduct.inspect(|outcome| {
             _ = tracing::Span::current().record("otel.status_code", outcome.is_err().then_some("error"))
@@ -166,13 +169,23 @@ impl Run<'_> {
     async fn finish(mut self, line: Line) -> Result<String, Refusal> {
         let earlier_changers = self.context.changers().len();
         let followed = tokio::time::timeout(self.context.agents.timeout + GRACE, self.follow(line)).await;
+        let failed = |reason: &str| wire::Outcome {
+            verdict: Verdict::Failed.into(),
+            reason: reason.to_owned(),
+            ..Default::default()
+        };
         let outcome =
             followed.unwrap_or_else(|_| Err("it did not end the run in time".to_owned())).unwrap_or_else(|cause| {
                 tracing::error!(cause, "the agent service failed in a run");
-                let reason = "The agent service was lost during the run.".to_owned();
-                wire::Outcome { verdict: Verdict::Failed.into(), reason, ..Default::default() }
+                failed("The agent service was lost during the run.")
             });
-        let verdict = ledger::spelling(outcome.verdict());
+        // The answer may quote rows, so it is neither given nor kept for someone who has lost their access meanwhile.
+        self.check_caller().await;
+        let (verdict, outcome) = match &self.cut_off {
+            Some(refusal) if refusal.status == StatusCode::FORBIDDEN => (REVOKED, failed(&refusal.detail)),
+            Some(refusal) => (ledger::spelling(Verdict::Failed), failed(&refusal.detail)),
+            None => (ledger::spelling(outcome.verdict()), outcome),
+        };
         tracing::Span::current().record("cortex.verdict", verdict);
         self.ledger.close(verdict, &outcome).await;
         if matches!(outcome.verdict(), Verdict::Answered | Verdict::Grounded | Verdict::Verified) {
@@ -186,12 +199,24 @@ impl Run<'_> {
         })
     }
 
+    /// Brings the caller's claims up to date. Says false once their access has ended, or cannot be confirmed.
+    async fn check_caller(&mut self) -> bool {
+        if self.cut_off.is_none() {
+            match self.context.agents.calls.still(&self.caller).await {
+                Ok(caller) => self.caller = caller,
+                Err(refusal) => self.cut_off = Some(refusal),
+            }
+        }
+        self.cut_off.is_none()
+    }
+
     /// Fails with a cause for the log.
     async fn follow(&mut self, Line { results, mut events }: Line) -> Result<wire::Outcome, String> {
         let mut heard = events.message().await;
         loop {
             match heard.map_err(|status| status.message().to_owned())?.and_then(|response| response.event) {
                 Some(Said::Usage(usage)) => self.ledger.count(usage),
+                Some(Said::ToolCall(_)) if !self.check_caller().await => return Ok(wire::Outcome::default()),
                 Some(Said::ToolCall(call)) if call.handle == self.handle => tokio::select! {
                     result = self.call(call) => drop(results.send(result).await),
                     // The run has ended, so the call must not go on, least of all wait for an approval.

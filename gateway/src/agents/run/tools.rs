@@ -72,18 +72,19 @@ impl Run<'_> {
             return outcome;
         }
         let call = calls.prepare_tool(caller, tool, &parsed).await?;
+        let mut approver = None;
         if call.requires_approval {
             let owner = context.approver.as_deref().unwrap_or_default();
             let question = Question { calls, caller, owner, call: &call };
             let asked = question.open(context.approver.is_some()).await?;
             let ticket = asked.ticket.clone();
             context.tell(Event::Asks(asked)).await;
-            question.wait(&ticket).await?;
+            approver = Some(question.wait(&ticket).await?);
         }
         if !call.read_only {
             context.changers().push(name.to_owned());
         }
         let agent = Some(self.kit.agent.as_str()).filter(|agent| !agent.is_empty()).unwrap_or(super::ORCHESTRATOR);
-        tools::run(calls, caller, agent, &call).await
+        tools::run(calls, approver.as_ref().unwrap_or(caller), agent, &call).await
     }
 }

@@ -18,6 +18,8 @@ pub(super) struct Editor<'e> {
     pub(super) manifest: Form,
     pub(super) base: i64,
     pub(super) is_just_saved: bool,
+    /// The form for the access, as it was sent and refused.
+    pub(super) typed_access: Option<Form>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +40,14 @@ impl<'e> Editor<'e> {
         if agent.rights < Rights::Edit {
             return Err(Refusal::forbidden("Only an agent's owner, or an admin, may edit it."));
         }
-        Ok(Self { visitor, manifest: fields::form(&agent.manifest), base: agent.version, agent, is_just_saved: false })
+        Ok(Self {
+            visitor,
+            manifest: fields::form(&agent.manifest),
+            base: agent.version,
+            agent,
+            is_just_saved: false,
+            typed_access: None,
+        })
     }
 
     /// Those that the visitor may use, and those that the agent has already.
@@ -141,6 +150,11 @@ impl<'e> Editor<'e> {
 
     fn access_form(&self) -> Markup {
         let Agent { manifest, access, rights, .. } = &self.agent;
+        let typed = |field| self.typed_access.as_ref().and_then(|form| form.get(field)).map(str::to_owned);
+        let owner = typed("owner").unwrap_or_else(|| access.owner.to_string());
+        let shares =
+            typed("shares").unwrap_or_else(|| access.shares.iter().map(|share| format!("{share}\n")).collect());
+        let is_private = typed("visibility").map_or(access.is_private, |visibility| visibility != "everyone");
         html! {
             form #access .card.stack method="post" action=(Tab::Access.path(&manifest.name)) {
                 (self.visitor.form_token())
@@ -149,14 +163,15 @@ impl<'e> Editor<'e> {
                     label.grow { "Who may use it"
                         select name="visibility" {
                             option value="everyone" { "Everyone who is signed in" }
-                            option value="private" selected[access.is_private] { "Its owner, the admins and those below" }
+                            option value="private" selected[is_private] { "Its owner, the admins and those below" }
                         }
                     }
                     label.grow { "Owner, who may edit it"
-                        input name="owner" value=(access.owner) placeholder="Nobody" disabled[*rights < Rights::Administer];
+                        input name="owner" value=(owner) placeholder="Nobody" disabled[*rights < Rights::Administer];
                     }
                 }
-                label { "Shared with, one user's id on each line" textarea name="shares" rows="3" { (access.shares.join("\n")) } }
+                label { "Shared with, one user's id on each line" textarea name="shares" rows="3" { (shares.trim_end()) } }
+                small { "An id alone is of the owner's tenant, or else of yours. An admin may name another, as in 7 (tenant_id=2)." }
                 div { button.primary { "Save the access" } }
             }
         }

@@ -1,8 +1,11 @@
 //! A manifest as the fields of the editor's form, and back.
 
 use crate::agents::{Grounding, Guardrails, Manifest, ManifestTool};
+use crate::agents::{Rights, checked_access};
+use crate::console::session::Visitor;
 use crate::form::Form;
 use crate::refusal::Refusal;
+use cortex_host_ops::{Access, Person};
 
 /// More than a manifest may have tools, so that one too many is reported.
 const MAX_ROWS: usize = 128;
@@ -70,4 +73,32 @@ pub(super) fn manifest(form: &Form, current: &Manifest) -> Result<Manifest, Refu
     };
     // What is stored must be readable, and a schema may nest too deeply for that.
     Manifest::read(&manifest.to_json()).map_err(unsaved)
+}
+
+/// Only an admin names the owner, or shares with someone of another tenant.
+pub(super) async fn access(visitor: &Visitor, form: &Form, now: &Access, rights: Rights) -> Result<Access, Refusal> {
+    let own = &visitor.caller.person;
+    let named = async |text: &str, beside: &Person| {
+        if let Some(unchanged) = now.shares.iter().chain([&now.owner]).find(|known| known.to_string() == text) {
+            return Ok(unchanged.clone());
+        }
+        let person = if text.is_empty() { Person::default() } else { visitor.person_named(text, beside).await? };
+        match rights == Rights::Administer || person.tenant == own.tenant {
+            true => Ok(person),
+            false => Err(Refusal::forbidden("Only an admin may share an agent with someone of another tenant.")),
+        }
+    };
+    let owner =
+        if rights == Rights::Administer { named(form.text("owner").trim(), own).await? } else { now.owner.clone() };
+    let lines: Vec<_> = form.text("shares").lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let mut shares = Vec::new();
+    for line in lines {
+        shares.push(named(line, if owner.has_tenant() { &owner } else { own }).await?);
+    }
+    checked_access(Access {
+        owner,
+        is_private: form.text("visibility") != "everyone",
+        shares,
+        revision: super::number(form, "revision"),
+    })
 }

@@ -5,14 +5,13 @@ mod fields;
 
 use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect};
-use cortex_host_ops::Access;
 use http::{StatusCode, Uri};
 use maud::{Markup, html};
 
 use self::editor::{Editor, Tab};
 use super::page::{self, Page, counted};
 use super::session::{Posted, Visitor};
-use crate::agents::{Agent, Grounding, Manifest, Rights, checked_access};
+use crate::agents::{Agent, Grounding, Manifest, Rights};
 use crate::form::{Form, link};
 use crate::refusal::Refusal;
 
@@ -67,14 +66,7 @@ pub(super) async fn save(Path(name): Path<String>, Posted(visitor, form): Posted
 pub(super) async fn set_access(Path(name): Path<String>, Posted(visitor, form): Posted) -> Page {
     let mut editor = Editor::open(&visitor, &name).await?;
     let (Agent { rights, access: now, .. }, ops) = (&editor.agent, &visitor.portal.calls.ops);
-    let shares = form.text("shares").lines().map(str::trim).filter(|subject| !subject.is_empty());
-    let access = Access {
-        owner: if *rights == Rights::Administer { form.text("owner").trim().to_owned() } else { now.owner.clone() },
-        is_private: form.text("visibility") != "everyone",
-        shares: shares.map(str::to_owned).collect(),
-        revision: number(&form, "revision"),
-    };
-    let refusal = match checked_access(access.clone()) {
+    let refusal = match fields::access(&visitor, &form, now, *rights).await {
         // The rights were read at that revision too, so someone who has just lost them changes nothing.
         Ok(access) if access.revision == now.revision && ops.set_agent_access(&name, &access).await? => {
             return Ok(back_to(Tab::Access, &name));
@@ -84,7 +76,7 @@ pub(super) async fn set_access(Path(name): Path<String>, Posted(visitor, form): 
             conflict("Someone changed the access while you were editing it. Theirs is shown, and yours is not saved.")
         }
         Err(refusal) => {
-            editor.agent.access = access;
+            editor.typed_access = Some(form);
             refusal
         }
     };
@@ -131,7 +123,10 @@ async fn save_version(
     if !faults.is_empty() {
         return Err(Refusal::invalid(format!("Nothing is saved. {}.", faults.join("; "))));
     }
-    match ops.save_agent(&manifest.name, number(form, "version"), &visitor.caller.subject, &manifest.to_json()).await? {
+    match ops
+        .save_agent(&manifest.name, number(form, "version"), &visitor.caller.person.to_string(), &manifest.to_json())
+        .await?
+    {
         true => Ok(()),
         false => Err(conflict(
             "Someone saved a newer version while you were editing, so yours is not saved. Read theirs under Versions: \

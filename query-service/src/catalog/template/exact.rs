@@ -86,6 +86,12 @@ impl Rewriter<'_> {
             Expr::Case { operand: Some(operand), conditions, .. } => {
                 self.compare(operand, Role::Equal, conditions.iter_mut().map(|branch| &mut branch.condition).collect())
             }
+            Expr::In { expr: subject, target: InTarget::List(rows), negated, .. }
+                if matches!(**subject, Expr::Tuple(_)) =>
+            {
+                *expr = self.any_row(subject, std::mem::take(rows), *negated)?;
+                Ok(())
+            }
             Expr::In { expr, target: InTarget::List(entries), .. } => self.membership(expr, entries),
             Expr::In { expr, target: InTarget::Subquery(query), .. } => {
                 self.compare_with_rows(expr, Role::Equal, query)
@@ -137,10 +143,16 @@ impl Rewriter<'_> {
 
     fn call(&mut self, name: &str, mut arguments: Vec<&mut Expr>) -> Checked {
         match (name, &mut arguments[..]) {
-            (_, [_, _, ..]) if functions::ORDER.contains(&name) => self.order_all(arguments),
+            (_, [_, _, ..]) if functions::ORDER.contains(&name) => {
+                let shape = Shape::merged(arguments.iter().map(|argument| self.scopes.shape(argument)));
+                if self.is_from_a_string(shape) && self.syntax.conversion == Conversion::ByAffinity {
+                    self.apply(Exactness::Member, arguments[0]);
+                }
+                self.order_all(arguments)
+            }
             (_, [_, _, ..]) if functions::EQUATE.contains(&name) => {
                 let first = arguments.remove(0);
-                self.compare(first, Role::Equal, arguments)
+                self.compare_by_first(first, arguments)
             }
             (_, [_, _, ..]) if functions::SEARCH.contains(&name) => {
                 self.search(arguments.into_iter().take(2).collect())
@@ -206,18 +218,34 @@ impl Rewriter<'_> {
         {
             self.changes.uses[mention].fills_list = true;
         }
-        let is_string =
-            |shape: Shape| shape.text_claim().is_some_and(|mention| self.text.claims[mention].ty == ClaimType::String);
-        let mut meets_a_string = Vec::new();
-        for at in 0..row(subject).len() {
-            let met = entries.iter_mut().filter_map(|entry| row(entry).get(at)).map(|value| self.scopes.shape(value));
-            meets_a_string.push(met.into_iter().any(is_string));
-        }
-        self.compare(subject, Role::Equal, entries.iter_mut().collect())?;
-        for (part, _) in row(subject).iter_mut().zip(meets_a_string).filter(|(_, meets)| *meets) {
-            self.apply(Exactness::Member, part);
+        self.compare_by_first(subject, entries.iter_mut().collect())
+    }
+
+    /// For a comparison that takes its collation from `first` alone.
+    fn compare_by_first(&mut self, first: &mut Expr, others: Vec<&mut Expr>) -> Checked {
+        let shapes: Vec<_> = others.iter().map(|other| self.scopes.shape(other)).collect();
+        self.compare(first, Role::Equal, others)?;
+        if shapes.into_iter().any(|shape| self.is_from_a_string(shape)) {
+            self.apply(Exactness::Member, first);
         }
         Ok(())
+    }
+
+    /// MySQL compares a list of rows by the collations of the left side, so it becomes one equation for each.
+    fn any_row(&mut self, subject: &Expr, rows: Vec<Expr>, negated: bool) -> Result<Expr, String> {
+        let join = |left, op, right| Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) };
+        let mut equations: Vec<_> =
+            rows.into_iter().map(|row| join(subject.clone(), BinaryOperator::Eq, row)).collect();
+        equations.iter_mut().try_for_each(|equation| self.rewrite(equation))?;
+        let any = equations.into_iter().reduce(|left, right| join(left, BinaryOperator::Or, right));
+        let mut any = any.ok_or("an IN has an empty list")?;
+        self.wrap(if negated { "(NOT @0)" } else { "@0" }, &mut any);
+        Ok(any)
+    }
+
+    fn is_from_a_string(&self, shape: Shape) -> bool {
+        let is_string = |mention: usize| self.text.claims[mention].ty == ClaimType::String;
+        shape.kind == Some(Kind::Text) && shape.text_claim().is_some_and(is_string)
     }
 
     fn compare_with_rows(&mut self, subject: &mut Expr, comparing: Comparing, query: &mut Query) -> Checked {
@@ -228,7 +256,7 @@ impl Rewriter<'_> {
                 self.fit_column(query, at, comparing, own)?;
                 self.fit(part, own, comparing, met)?;
             }
-            if met.text_claim().is_some() && self.syntax.conversion == Conversion::ByAffinity {
+            if self.is_from_a_string(met) {
                 self.apply(Exactness::Member, part);
             }
         }

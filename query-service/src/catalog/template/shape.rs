@@ -30,7 +30,9 @@ impl Shape {
             Integer | Unsigned | Year | Decimal | BoundedDecimal | Single | Double => Kind::Number,
             Loose(Affinity::Numeric, _) if is_number => Kind::Number,
             Loose(Affinity::Numeric, _) => Kind::LooseText,
-            Encoded(_) | Labelled(..) | Bytes | Loose(Affinity::Text, _) => Kind::Text,
+            Text | PaddedText | CaselessText(_) | Encoded(_) | Labelled(..) | Bytes | Loose(Affinity::Text, _) => {
+                Kind::Text
+            }
             PackedUuid => Kind::PackedUuid,
             _ => Kind::Other,
         })

@@ -964,7 +964,9 @@ func (x *ResolveUserResponse) GetClaimsJson() string {
 type ResolveSubjectRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The "sub" that the user signed in with. Never empty.
-	Subject       string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Subject string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	// A JSON object: the claims that they signed in with. It tells the tenant, where two tenants may have one subject.
+	ClaimsJson    string `protobuf:"bytes,2,opt,name=claims_json,json=claimsJson,proto3" json:"claims_json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1002,6 +1004,13 @@ func (*ResolveSubjectRequest) Descriptor() ([]byte, []int) {
 func (x *ResolveSubjectRequest) GetSubject() string {
 	if x != nil {
 		return x.Subject
+	}
+	return ""
+}
+
+func (x *ResolveSubjectRequest) GetClaimsJson() string {
+	if x != nil {
+		return x.ClaimsJson
 	}
 	return ""
 }
@@ -1116,9 +1125,11 @@ const file_cortex_tool_v1_tool_proto_rawDesc = "" +
 	"\adataset\x18\x02 \x01(\tR\adataset\"6\n" +
 	"\x13ResolveUserResponse\x12\x1f\n" +
 	"\vclaims_json\x18\x01 \x01(\tR\n" +
-	"claimsJson\"1\n" +
+	"claimsJson\"R\n" +
 	"\x15ResolveSubjectRequest\x12\x18\n" +
-	"\asubject\x18\x01 \x01(\tR\asubject\"9\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x1f\n" +
+	"\vclaims_json\x18\x02 \x01(\tR\n" +
+	"claimsJson\"9\n" +
 	"\x16ResolveSubjectResponse\x12\x1f\n" +
 	"\vclaims_json\x18\x01 \x01(\tR\n" +
 	"claimsJson*|\n" +

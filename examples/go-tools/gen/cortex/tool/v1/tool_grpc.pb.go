@@ -69,8 +69,8 @@ type ToolServiceClient interface {
 	NotifyApprovalRequested(ctx context.Context, in *NotifyApprovalRequestedRequest, opts ...grpc.CallOption) (*NotifyApprovalRequestedResponse, error)
 	// Turns a token into claims, when the gateway has resolver = "tool_service". Refuse with PERMISSION_DENIED.
 	ResolveUser(ctx context.Context, in *ResolveUserRequest, opts ...grpc.CallOption) (*ResolveUserResponse, error)
-	// Gives a user's claims as they are now. A gateway with resolver = "tool_service" asks on each request to MCP or to the
-	// console. Refuse a user who has no access any more with PERMISSION_DENIED.
+	// Gives a user's claims as they are now. Under any resolver, the gateway asks on each request to MCP or to the console.
+	// Refuse a user who has no access any more with PERMISSION_DENIED. An answer with another "sub" or tenant ends it too.
 	ResolveSubject(ctx context.Context, in *ResolveSubjectRequest, opts ...grpc.CallOption) (*ResolveSubjectResponse, error)
 }
 
@@ -191,8 +191,8 @@ type ToolServiceServer interface {
 	NotifyApprovalRequested(context.Context, *NotifyApprovalRequestedRequest) (*NotifyApprovalRequestedResponse, error)
 	// Turns a token into claims, when the gateway has resolver = "tool_service". Refuse with PERMISSION_DENIED.
 	ResolveUser(context.Context, *ResolveUserRequest) (*ResolveUserResponse, error)
-	// Gives a user's claims as they are now. A gateway with resolver = "tool_service" asks on each request to MCP or to the
-	// console. Refuse a user who has no access any more with PERMISSION_DENIED.
+	// Gives a user's claims as they are now. Under any resolver, the gateway asks on each request to MCP or to the console.
+	// Refuse a user who has no access any more with PERMISSION_DENIED. An answer with another "sub" or tenant ends it too.
 	ResolveSubject(context.Context, *ResolveSubjectRequest) (*ResolveSubjectResponse, error)
 	mustEmbedUnimplementedToolServiceServer()
 }

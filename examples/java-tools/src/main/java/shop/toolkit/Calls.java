@@ -86,7 +86,8 @@ final class Calls extends ToolServiceGrpc.ToolServiceImplBase {
   public void resolveSubject(
       ResolveSubjectRequest request, StreamObserver<ResolveSubjectResponse> reply) {
     answer(reply, () -> {
-      var user = tools.lookUp.apply(request.getSubject());
+      var user =
+          tools.lookUp.apply(request.getSubject(), Tools.JSON.readTree(request.getClaimsJson()));
       var claims = user.orElseThrow(() -> Refusal.forbidden("There is no such user.")).claims();
       return ResolveSubjectResponse.newBuilder().setClaimsJson(json(claims)).build();
     });

@@ -22,6 +22,7 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.Function;
 
@@ -53,7 +54,7 @@ public final class Tools {
   final Map<String, Handler<String, ?>> handlers = new HashMap<>();
   final Map<String, Function<Run, ?>> variables = new LinkedHashMap<>();
   Function<String, Optional<User>> identify;
-  Function<String, Optional<User>> lookUp;
+  BiFunction<String, JsonNode, Optional<User>> lookUp;
   Consumer<Run> approvalRequested;
 
   /** Starts a tool's declaration. The description is what the model reads to choose the tool. */
@@ -105,8 +106,13 @@ public final class Tools {
     return this;
   }
 
-  /** Serves MCP and the console under that resolver. Empty means a user with no access any more. */
+  /** Gives a user's claims as they are now, for MCP and the console. Empty ends their access. */
   public Tools lookUpUsers(Function<String, Optional<User>> lookUp) {
+    return lookUpPeople((id, claims) -> lookUp.apply(id));
+  }
+
+  /** Likewise where two tenants may have one id: it also gets the claims of the sign-in. */
+  public Tools lookUpPeople(BiFunction<String, JsonNode, Optional<User>> lookUp) {
     manifest.setResolvesSubjects(true);
     this.lookUp = lookUp;
     return this;
