@@ -81,9 +81,13 @@ async fn with_only_a_frozen_worker_the_answer_is_503() {
     only.signal("STOP");
     host.query("parent", "{}").await.assert_refused(503, "unavailable");
     host.gateway.logs("a worker is silent", 1).await;
-    // This one is refused without trying the worker.
-    host.query("parent", "{}").await.assert_refused(503, "unavailable");
-    host.gateway.logs("none that has one answers", 1).await;
+    // These are refused without trying the worker. An outage is logged only now and then.
+    eventually("the cause is logged", async || {
+        host.query("parent", "{}").await.assert_refused(503, "unavailable");
+        host.gateway.output().contains("none that has one answers")
+    })
+    .await;
+    assert_eq!(host.gateway.output().matches("none that has one answers").count(), 1);
     only.signal("CONT");
     eventually("it is back", async || host.query("parent", "{}").await.status == 200).await;
 }

@@ -11,7 +11,7 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Database, Engine, Host, Reply, SECRET, mock_server};
+use crate::support::{Browser, Database, Engine, Host, Reply, SECRET, mock_server};
 
 const SCHEMA: &str = "CREATE TABLE memo (author text, org integer); INSERT INTO memo VALUES ('u1', 1), ('u2', 2)";
 
@@ -123,6 +123,37 @@ async fn secrets_rotate_and_claims_are_checked() {
 }
 
 #[tokio::test]
+async fn a_token_for_another_application_is_refused_by_default() {
+    let (_database, host) = start("resolver = 'jwt'\nhs256_secret = 's'").await;
+    let sign = |overrides| Signer::secret(b"s").sign(overrides);
+    assert_eq!(ask(&host, "mine", &sign(json!({ "aud": null }))).await.column(), json!(["u1"]));
+    for audience in [json!("other"), json!(["other"]), json!([])] {
+        let token = sign(json!({ "aud": audience }));
+        ask(&host, "mine", &token).await.assert_refused(403, "set identity.audience");
+        let page = Browser::new(&host).post("/console/sign-in", &[("token", &token)]).await;
+        page.assert_says(403, "set identity.audience");
+    }
+}
+
+/// Cognito's access tokens and Clerk's session tokens are like these.
+#[tokio::test]
+async fn a_token_with_no_audience_may_name_the_client_instead() {
+    let (_database, host) = start("resolver = 'jwt'\nhs256_secret = 's'\naudience = 'host'").await;
+    for (overrides, status) in [
+        (json!({ "aud": null, "client_id": "host" }), 200),
+        (json!({ "aud": null, "azp": "host" }), 200),
+        (json!({ "aud": null, "azp": "other" }), 403),
+        (json!({ "aud": "other", "azp": "host" }), 403),
+    ] {
+        assert_eq!(
+            ask(&host, "mine", &Signer::secret(b"s").sign(overrides.clone())).await.status,
+            status,
+            "{overrides}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn public_keys_of_each_family() {
     let database = Database::new(Engine::Sqlite, SCHEMA).await;
     let signers =
@@ -132,7 +163,7 @@ async fn public_keys_of_each_family() {
     }
     let host = Host::serving(
         &database,
-        &config(&database, "", "resolver = 'jwt'\npublic_key_file = ['0.pem', '1.pem', '2.pem']"),
+        &config(&database, "", "resolver = 'jwt'\naudience = 'host'\npublic_key_file = ['0.pem', '1.pem', '2.pem']"),
     );
     for signer in &signers {
         assert_eq!(ask(&host, "ours", &signer.sign(json!({}))).await.column(), json!(["u2"]));
@@ -230,7 +261,9 @@ async fn an_anonymous_call_has_no_claims() {
 #[tokio::test]
 async fn the_key_and_the_token_may_come_in_other_headers() {
     let database = Database::new(Engine::Sqlite, SCHEMA).await;
-    let identity = format!("resolver = 'jwt'\nhs256_secret = '{SECRET}'\nheader = 'Authorization'\nprefix = 'Bearer '");
+    let identity = format!(
+        "resolver = 'jwt'\nhs256_secret = '{SECRET}'\naudience = 'host'\nheader = 'Authorization'\nprefix = 'Bearer '"
+    );
     let host = Host::serving(&database, &config(&database, "dataset_key_header = 'X-Api-Key'", &identity));
     let token = Signer::secret(SECRET.as_bytes()).sign(json!({}));
     let call = || host.bare(Method::POST, "/api/datasets/mine").body(r#"{"query": {}}"#);

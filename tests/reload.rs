@@ -4,7 +4,9 @@ use std::cell::Cell;
 
 use serde_json::{Value, json};
 
-use crate::support::{Database, Engine, GATEWAY, Host, Reply, Topology, eventually, on_each_engine};
+use crate::support::{
+    Browser, Collector, Database, Engine, GATEWAY, Host, Reply, Topology, eventually, on_each_engine,
+};
 
 on_each_engine!(
     a_dropped_column_disables_only_what_needs_it,
@@ -184,4 +186,24 @@ async fn a_renamed_secret_stays_hidden(engine: Engine) {
     edit(&database, "serve.toml", "['code']", "['doorCode']");
     host.gateway.logs(RELOADED, 1).await;
     assert_eq!(host.query("site", "{}").await.rows(), json!([[1, 1, "ours", "go"]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_refused_reload_shows_in_the_console_and_in_a_metric() {
+    let (database, collector) = (Database::new(Engine::Sqlite, SCHEMA).await, Collector::start().await);
+    let config = database.configured(DATASETS) + GATEWAY + "[console]\nadmins = { org = 1 }";
+    let host = Host::serving_with(&database, &config, &[collector.env()[0], ("OTEL_METRIC_EXPORT_INTERVAL", "50")]);
+    let (admin, other) =
+        (Browser::signed_in(&host, &Value::Null).await, Browser::signed_in(&host, &json!({ "org": 2 })).await);
+    let last_of = |metric| collector.series().into_iter().rfind(|line| line.starts_with(metric)).unwrap_or_default();
+
+    edit(&database, "serve.toml", "job.scope_via", "job.scope_by");
+    eventually("it is counted", async || last_of("cortex.config.reloads_refused").ends_with("= 1")).await;
+    eventually("it is stale", async || last_of("cortex.config.stale").ends_with("= 1")).await;
+    admin.get("/console").await.assert_says(200, "datasets.job.scope_by: unknown key");
+    assert!(!other.get("/console").await.html.contains("scope_by"));
+
+    edit(&database, "serve.toml", "job.scope_by", "job.scope_via");
+    eventually("it is fresh", async || last_of("cortex.config.stale").ends_with("= 0")).await;
+    assert!(!admin.get("/console").await.html.contains("is refused"));
 }

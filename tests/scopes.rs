@@ -35,11 +35,8 @@ fn host(database: &Database, table: &str, scopes: &[&str]) -> Host {
             index == 0
         )
     };
-    Host::start(
-        database,
-        &(CLAIMS.to_owned() + &scopes.iter().enumerate().map(dataset).collect::<String>()),
-        Topology::OneProcess,
-    )
+    let datasets: String = scopes.iter().enumerate().map(dataset).collect();
+    Host::start(database, &format!("{CLAIMS}{datasets}[tenancy]\nclaims = []\n"), Topology::OneProcess)
 }
 
 async fn ids(host: &Host, index: usize, claims: &Value) -> Value {

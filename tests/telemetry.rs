@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Collector, Database, Engine, Host, Reply, Topology, eventually, fixture, token};
+use crate::support::{Authority, Collector, Database, Engine, Host, Reply, Topology, eventually, fixture, token};
 
 const TREE: &str = "\
 POST /api/datasets/{name} Server
@@ -120,4 +120,40 @@ async fn a_collector_that_hangs_holds_up_no_call_and_no_stop() {
         assert_eq!(host.query("bays", "{}").await.status, 200);
     }
     assert!(host.gateway.terminate().await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_standard_variables_for_tls_and_propagation_apply() {
+    let (authority, database) = (Authority::new(), Database::of_fixtures(Engine::Sqlite).await);
+    authority.write_files(&database, "authority", &["client"]);
+    let [trusted, certificate, key] =
+        ["authority.pem", "client.pem", "client.key"].map(|name| database.folder().join(name).display().to_string());
+    for protocol in ["http/protobuf", "grpc"] {
+        let collector = Collector::behind_tls(&authority).await;
+        let own = [
+            ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
+            ("OTEL_EXPORTER_OTLP_CERTIFICATE", &trusted),
+            ("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", &certificate),
+            ("OTEL_EXPORTER_OTLP_CLIENT_KEY", &key),
+            ("OTEL_PROPAGATORS", "b3"),
+        ];
+        let env = [&collector.env()[..], &own].concat();
+        let host = Host::start_with(&database, &fixture("cortex.toml"), Topology::SeparateWorker, &env);
+        Reply::to(host.request("sites", "{}").header("b3", &Collector::traceparent()[3..].replace("-01", "-1")))
+            .await
+            .rows();
+        eventually(protocol, async || collector.tree() == TREE).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
+async fn a_database_that_is_down_does_not_fill_the_log() {
+    let database = Database::of_fixtures(Engine::Postgres).await;
+    let host = Host::start(&database, &fixture("cortex.toml"), Topology::OneProcess);
+    database.server().stop();
+    for _ in 0..200 {
+        assert_eq!(host.query("sites", "{}").await.status, 503);
+    }
+    assert!(host.gateway.output().lines().count() < 20, "{}", host.gateway.output());
 }

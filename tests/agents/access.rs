@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Office;
-use crate::mcp::admin;
-use crate::support::Engine;
-use crate::support::Move::{Call, Say};
+use crate::mcp::{admin, namesake};
+use crate::support::Move::{Call, Pause, Say};
+use crate::support::{Engine, eventually};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_has_only_the_tools_that_its_caller_may_call() {
@@ -21,4 +21,24 @@ async fn a_run_has_only_the_tools_that_its_caller_may_call() {
         office.browser(&claims).await.post("/console/chat", &[("task", "Look")]).await.assert_says(200, "Done");
         assert_eq!((was_offered("look"), office.site.tool_call_ids().len()), (may_call, calls));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_stops_when_its_caller_is_revoked() {
+    let office = Office::start(json!({})).await;
+    for rest in [vec![Call("peek", json!({})), Say("The rows")], vec![Say("The rows")]] {
+        let (user, calls_before) = (office.user(&Value::Null), office.site.tool_calls().len());
+        office.model.will([vec![Pause], rest].concat());
+        let revoke = async {
+            eventually("the model is asked", async || !office.model.heard().is_empty()).await;
+            assert_eq!(office.site.token_command(&["revoke", "--subject", "u1"]).code, Some(0));
+            office.model.resume();
+        };
+        let (reply, ()) = tokio::join!(user.delegate(), revoke);
+        reply.assert_ended("revoked", "has been revoked");
+        assert_eq!(office.site.tool_calls().len(), calls_before);
+    }
+    let ledger = office.ledger().await.html;
+    assert!(ledger.matches(">revoked<").count() == 2 && !ledger.contains("The rows"), "{ledger}");
+    assert!(!office.browser(&namesake()).await.get("/console/ledger").await.html.contains(">revoked<"));
 }

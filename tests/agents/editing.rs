@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::{Office, file_of, manifest, orchestrator};
-use crate::mcp::{Site, admin, on_each_store, rival};
+use crate::mcp::{Site, admin, namesake, on_each_store, rival};
 use crate::support::Move::Say;
 use crate::support::{Browser, Engine, Page, eventually};
 
@@ -108,7 +108,13 @@ async fn access_is_the_admins_and_the_owners_to_set(engine: Engine) {
         ],
         [409, 400, 303]
     );
+    // A bare `sub` is one of the owner's own tenant, and only an admin shares beyond it.
     assert_eq!(set_access(&owner, "3", "u2", "u9\r\n u2 \r\n").await, 303);
+    assert!(rival.roster().await.is_empty());
+    assert_eq!(orchestrator(&twin, &office.site.mint(&json!({ "sub": "u2" }))).roster().await, ["clerk"]);
+    assert_eq!(set_access(&owner, "4", "u1", "u2 (org=2)").await, 403);
+    assert_eq!(set_access(&boss, "4", "u1", "u2 (org=2)").await, 303);
+    office.browser(&namesake()).await.get(CLERK).await.assert_says(404, "There is no agent");
     assert_eq!((rival.roster().await, other.get(CLERK).await.status), (vec!["clerk".to_owned()], 403));
     assert_eq!(save(&owner, "1", "Mine", "dataset.jobs").await.status, 303);
     assert!(!owner.get(CLERK).await.html.contains("dataset.wages"));
@@ -127,7 +133,7 @@ async fn a_store_of_version_2_opens_whole(engine: Engine) {
     let owner = Browser::signed_in(&site.host, &rival()).await;
     for (path, words) in [
         ("agents/old", "<h1>As edited"),
-        ("agents/old/access", ">u9</textarea>"),
+        ("agents/old/access", ">u9 (tenant unknown)</textarea>"),
         ("agents/old/versions/1", "As filed"),
         ("ledger", "7 / 5"),
         ("ledger", "an old input"),

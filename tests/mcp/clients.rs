@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tonic::Status;
 
 use super::Site;
-use crate::support::{Engine, Host, Server, command, free_port, node, python, succeed};
+use crate::support::{Engine, Host, Server, command, free_port, node, python, succeed, token};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Python and pip"]
@@ -32,6 +32,22 @@ async fn langchain_lists_and_calls_tools_with_a_minted_token() {
     let names = ["list_datasets", "describe_dataset", "query_dataset", "look", "pay"];
     let answer = json!({ "rows": [{ "id": 1 }], "rowCount": 1, "truncated": false });
     assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), json!([names, answer, { "done": true }]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Node.js and npm"]
+async fn the_typescript_sdk_lists_a_free_form_tool_and_survives_its_tokens_expiry() {
+    let mut script = node("sdk.mjs");
+    let site = Site::with(Engine::Sqlite, |config| config + "[mcp]\naccess_token_lifetime = '2s'").await;
+    let free_form = json!({ "type": "object", "properties": { "payload": true, "never": false } });
+    site.tools.script().manifest.tools[0].input_schema_json = free_form.to_string();
+    let host = site.twin();
+    let printed = succeed(script.args([format!("http://{}", host.gateway.address), token(&Value::Null)]));
+    let tools = ["list_datasets", "describe_dataset", "query_dataset", "look", "pay"];
+    assert_eq!(
+        serde_json::from_str::<Value>(&printed).unwrap(),
+        json!({ "tools": tools, "counts": vec![4; 6], "consents": 1 })
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,12 +1,15 @@
 //! MCP, OAuth, tokens, the console and the ops store, over the fixtures' data and a scripted tool service.
 
 mod approvals;
+mod audit;
 mod clients;
 mod console;
 mod datasets;
+mod lifetimes;
 mod oauth;
 mod provider;
 mod store;
+mod tenants;
 mod tokens;
 mod tool_rules;
 mod transport;
@@ -56,6 +59,10 @@ impl Site {
         Self { host: Host::serving(&database, &change(config)), tools, database }
     }
 
+    pub(crate) fn config(&self) -> String {
+        std::fs::read_to_string(self.database.folder().join("serve.toml")).unwrap()
+    }
+
     /// Another gateway on the same configuration.
     pub(crate) fn twin(&self) -> Host {
         Host::at(crate::support::Server::start(&mut self.command(&["serve"])))
@@ -95,6 +102,11 @@ impl Site {
 
 pub(crate) fn rival() -> Value {
     json!({ "sub": "u2", "org": 2 })
+}
+
+/// Another tenant's user with the default user's `sub`.
+pub(crate) fn namesake() -> Value {
+    json!({ "org": 2 })
 }
 
 pub(crate) fn admin() -> Value {

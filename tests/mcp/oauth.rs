@@ -8,10 +8,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
+use super::lifetimes::expiring_in;
 use super::{Site, on_each_store, rival};
 use crate::support::{Authority, Browser, Engine, Host, Mcp, Page, Reply, Server, eventually};
 
-on_each_store!(a_code_works_once_for_its_own_client, a_refresh_token_works_once);
+on_each_store!(a_code_works_once_for_its_own_client, a_refresh_token_works_until_its_successor_is_used);
 
 /// The pair from RFC 7636's appendix.
 const VERIFIER: &str = "dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk";
@@ -134,7 +135,7 @@ async fn a_code_works_once_for_its_own_client(engine: Engine) {
     assert_eq!(user.status().await, 401);
 }
 
-async fn a_refresh_token_works_once(engine: Engine) {
+async fn a_refresh_token_works_until_its_successor_is_used(engine: Engine) {
     let site = Site::with(engine, |config| config).await;
     let (client, twin) = (Client::new(&site.host).await, site.twin());
     let (elsewhere, browser) =
@@ -143,13 +144,22 @@ async fn a_refresh_token_works_once(engine: Engine) {
     let first = elsewhere.redeem(&client.code(&browser).await, &[]).await;
     assert_eq!(Client::new(&twin).await.refresh(&first, &[]).await.json()["error"], "invalid_grant");
     let second = client.refresh(&first, &[]).await;
-    assert_eq!(client.mcp(&second).status().await, 200);
+    let third = client.refresh(&second, &[]).await;
+    assert_eq!(client.mcp(&third).status().await, 200);
     assert_eq!(elsewhere.refresh(&first, &[]).await.json()["error"], "invalid_grant");
-    assert_eq!((client.mcp(&second).status().await, client.refresh(&second, &[]).await.status), (401, 400));
+    assert_eq!((client.mcp(&third).status().await, client.refresh(&third, &[]).await.status), (401, 400));
 
+    // Two calls, or two processes, find together that their token has expired.
     let tokens = client.redeem(&client.code(&browser).await, &[]).await;
     let (one, other) = tokio::join!(client.refresh(&tokens, &[]), elsewhere.refresh(&tokens, &[]));
-    assert_eq!((one.status.min(other.status), one.status.max(other.status)), (200, 400));
+    for tokens in [&one, &other] {
+        assert_eq!(client.mcp(&client.refresh(tokens, &[]).await).status().await, 200);
+    }
+
+    let tokens = client.redeem(&client.code(&browser).await, &[]).await;
+    let next = client.refresh(&tokens, &[]).await;
+    site.in_store("UPDATE cortex_secrets SET is_used = is_used - 601000 WHERE is_used > 0").await;
+    assert_eq!((client.refresh(&tokens, &[]).await.status, client.mcp(&next).status().await), (400, 401));
 
     let tokens = client.redeem(&client.code(&browser).await, &[]).await;
     let revoke = [("token", &*tokens.token("refresh_token"))];
@@ -173,13 +183,23 @@ async fn refreshing_does_not_outlast_the_grant() {
 }
 
 #[tokio::test]
+async fn a_grant_ends_with_the_token_that_its_user_signed_in_with() {
+    let site = Site::start().await;
+    let (client, browser) = (Client::new(&site.host).await, Browser::signed_in(&site.host, &expiring_in(4)).await);
+    let tokens = client.redeem(&client.code(&browser).await, &[]).await;
+    assert!(tokens.json()["expires_in"].as_u64().unwrap() <= 4, "{tokens:?}");
+    eventually("it ends", async || client.mcp(&tokens).status().await == 401).await;
+    assert_eq!(client.refresh(&tokens, &[]).await.json()["error"], "invalid_grant");
+}
+
+#[tokio::test]
 async fn a_faulty_request_gets_no_code_and_a_foreign_redirect_no_visit() {
     let site = Site::start().await;
     let (client, browser) = (Client::new(&site.host).await, Browser::signed_in(&site.host, &Value::Null).await);
     let allow = async |changes: Fields<'_>| browser.post(&client.authorize(changes), &[("decision", "allow")]).await;
     for change in [
         ("redirect_uri", "https://other.example/cb"),
-        ("redirect_uri", "http://127.0.0.1:10/back?own=1"),
+        ("redirect_uri", "http://127.0.0.2:9/back?own=1"),
         ("redirect_uri", ""),
         ("client_id", "0123"),
     ] {
@@ -242,9 +262,15 @@ async fn publish(authority: &Authority) -> String {
     let config = config.with_single_cert(chain, PemObject::from_pem_slice(key.as_bytes()).unwrap()).unwrap();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let id = format!("https://{}/client.json", listener.local_addr().unwrap());
-    let document =
-        json!({ "client_id": id, "client_name": "Published", "redirect_uris": ["http://127.0.0.1/back?own=1"] })
-            .to_string();
+    // ChatGPT's prefers a method that the host lacks, and Copilot's names a port that it may not get.
+    let document = json!({
+        "client_id": id,
+        "client_name": "Published",
+        "redirect_uris": ["http://127.0.0.1:33418/back?own=1"],
+        "token_endpoint_auth_method": "private_key_jwt",
+        "token_endpoint_auth_methods_supported": ["none", "private_key_jwt"],
+    })
+    .to_string();
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
     tokio::spawn(async move {
         while let Ok(mut stream) = acceptor.accept(listener.accept().await.unwrap().0).await {

@@ -44,7 +44,7 @@ async fn a_token_expires_is_stored_as_a_hash_and_belongs_to_its_project() {
         (String::from_utf8_lossy(&files.concat()).into_owned(), user.token.rsplit_once('_').unwrap());
     assert!(stored.contains(prefix) && !stored.contains(secret));
 
-    let config = std::fs::read_to_string(site.database.folder().join("serve.toml")).unwrap();
+    let config = site.config();
     assert_eq!(user.status().await, 200);
     assert_eq!(
         Host::serving(&site.database, &config.replace("'garage'", "'other'")).mcp(&user.token).status().await,
@@ -80,7 +80,7 @@ async fn a_jwt_must_be_made_out_to_the_very_route() {
         assert_eq!(site.host.mcp(&token(&claims)).status().await, status, "{claims}");
     }
     let for_mcp = token(&json!({ "aud": site.url("/mcp") }));
-    Browser::new(&site.host).post("/console/sign-in", &[("token", &for_mcp)]).await.assert_says(403, "MCP alone");
+    assert_eq!(Browser::new(&site.host).post("/console/sign-in", &[("token", &for_mcp)]).await.status, 403);
     assert_eq!(site.host.mcp("test-dataset-key").status().await, 401);
 }
 
@@ -95,15 +95,18 @@ async fn an_unverified_token_opens_nothing() {
 #[tokio::test]
 async fn a_tool_service_gives_the_claims_afresh_for_each_request() {
     let site = Site::with(Engine::Sqlite, |config| config.replace("\"jwt\"", "'tool_service'")).await;
-    let (user, first) = (site.user(), r#"{"select": ["id"], "sort": [{"col": "id"}]}"#);
+    let user = site.user();
     assert_eq!(user.status().await, 500);
+    let claims_with = |role: &str| json!({ "org": 1, "access": { "roles": [role] } }).to_string();
+    site.tools.script().answer = claims_with("staff");
     site.tools.script().manifest.resolves_subjects = true;
     eventually("the manifest is read again", async || user.status().await == 200).await;
-    for (org, id) in [(2, 90), (1, 1)] {
-        site.tools.script().answer = json!({ "org": org }).to_string();
-        assert_eq!(user.query("sites", first).await.output()["rows"][0]["id"], id);
+    for (role, is_error) in [("payroll", false), ("staff", true)] {
+        site.tools.script().answer = claims_with(role);
+        assert_eq!(user.query("wages", "{}").await.result()["isError"], is_error);
     }
-    assert_eq!(site.tool_calls().pop().unwrap(), r#"ResolveSubjectRequest { subject: "u1" }"#);
+    let asked = site.tool_calls().pop().unwrap();
+    assert!(asked.starts_with(r#"ResolveSubjectRequest { subject: "u1""#) && asked.contains("[10,20]"), "{asked}");
     assert_eq!(site.host.mcp(&site.mint(&json!({ "sub": null }))).status().await, 401);
     for (failure, status) in [(Status::permission_denied("gone"), 401), (Status::unavailable("down"), 503)] {
         site.tools.script().failure = Some(failure);

@@ -80,7 +80,7 @@ async fn check_and_the_log_name_the_gaps_in_the_rules() {
         site.host.gateway.logs(words, 1).await;
     }
 
-    let config = std::fs::read_to_string(site.database.folder().join("serve.toml")).unwrap();
+    let config = site.config();
     site.database.write("serve.toml", &format!("{config}\n[tools.pay]\nrequire = {{ rank = ['boss'] }}"));
     let checked = run(&mut site.command(&["check"]));
     assert!(checked.stderr.contains("tools.pay.require.rank: 'rank' is not declared under [claims]"), "{checked:?}");

@@ -10,7 +10,10 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::metrics::v1::{metric, number_data_point};
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
+use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
 use tonic::{Request, Response, Status};
+
+use super::Authority;
 
 const CALLER: &str = "b7ad6b7169203331";
 
@@ -29,6 +32,19 @@ impl Collector {
     pub(crate) const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
 
     pub(crate) async fn start() -> Self {
+        Self::listening(Server::builder(), "http").await
+    }
+
+    /// It takes only clients that have a certificate from the same authority.
+    pub(crate) async fn behind_tls(authority: &Authority) -> Self {
+        let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let (certificate, key) = authority.issue("127.0.0.1");
+        let tls = ServerTlsConfig::new().identity(Identity::from_pem(certificate, key));
+        let server = Server::builder().tls_config(tls.client_ca_root(Certificate::from_pem(authority.pem())));
+        Self::listening(server.unwrap(), "https").await
+    }
+
+    async fn listening(server: Server, scheme: &str) -> Self {
         let received = Arc::new(Received::default());
         let (for_traces, for_metrics) = (Arc::clone(&received), Arc::clone(&received));
         let over_grpc = tonic::service::Routes::new(traces::trace_service_server::TraceServiceServer::from_arc(
@@ -49,8 +65,8 @@ impl Collector {
                 }),
             );
         let incoming = tonic::transport::server::TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let url = format!("http://{}", incoming.local_addr().unwrap());
-        tokio::spawn(tonic::transport::Server::builder().accept_http1(true).serve_with_incoming(router, incoming));
+        let url = format!("{scheme}://{}", incoming.local_addr().unwrap());
+        tokio::spawn(server.accept_http1(true).serve_with_incoming(router, incoming));
         Self { url, received }
     }
 

@@ -18,6 +18,8 @@ pub(crate) enum Move {
     /// This body, whatever the provider.
     Send(Value),
     Hang,
+    /// Holds the next move back until [`Model::resume`].
+    Pause,
 }
 
 #[derive(Clone)]
@@ -45,9 +47,12 @@ impl Model {
         let serve = async move |uri: Uri, headers: HeaderMap, body: String| {
             let (path, body): (_, Value) = (uri.path(), serde_json::from_str(&body).unwrap());
             let (verdict, model) = (provider_rules::check(path, &body), body["model"].to_string());
+            shared.lock().unwrap().heard.push(Heard { path: path.to_owned(), headers, body });
+            while matches!(shared.lock().unwrap().moves.front(), Some(Move::Pause)) {
+                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            }
             let next = {
-                let State { moves, heard } = &mut *shared.lock().unwrap();
-                heard.push(Heard { path: path.to_owned(), headers, body });
+                let moves = &mut shared.lock().unwrap().moves;
                 verdict.map(|()| if moves.len() > 1 { moves.pop_front() } else { moves.front().cloned() })
             };
             match next {
@@ -61,6 +66,10 @@ impl Model {
     /// Forgets what it has heard. The last move is repeated for ever.
     pub(crate) fn will(&self, moves: impl IntoIterator<Item = Move>) {
         *self.state.lock().unwrap() = State { moves: moves.into_iter().collect(), heard: Vec::new() };
+    }
+
+    pub(crate) fn resume(&self) {
+        assert!(matches!(self.state.lock().unwrap().moves.pop_front(), Some(Move::Pause)));
     }
 
     pub(crate) fn heard(&self) -> Vec<Heard> {
@@ -86,7 +95,7 @@ async fn respond(path: &str, model: &str, next: Move) -> Response {
             return json_response(status, &json!({ "error": { "type": "some_fault", "message": "a secret" } }));
         }
         Move::Send(body) => return json_response(200, &body),
-        Move::Hang => std::future::pending().await,
+        Move::Hang | Move::Pause => std::future::pending().await,
     };
     let ending = if call.is_some() { "tool_use" } else { "end_turn" };
     let usage = json!({ "input_tokens": 10, "output_tokens": 3 });

@@ -17,7 +17,7 @@ fn config(addresses: &[&str], settings: &str) -> String {
         |address| format!("[[tool_services]]\nendpoint = 'http://{address}'\nkey = '{TOOLS_KEY}'\n{settings}\n");
     let gateway = "[gateway]\nlisten = '127.0.0.1:0'\nserver_key = 'test-server-key'\nreserved_names = ['search']";
     format!(
-        "{gateway}\n[identity]\nresolver = 'jwt'\nhs256_secret = '{SECRET}'\n{}",
+        "{gateway}\n[tenancy]\nclaims = []\n[identity]\nresolver = 'jwt'\nhs256_secret = '{SECRET}'\n{}",
         addresses.iter().map(entry).collect::<String>()
     )
 }

@@ -68,8 +68,8 @@ impl Writer {
         }
         // What arrives meanwhile waits for the next time, so that this ends.
         let rounds = lock(&self.waiting).entries.len() / ENTRIES_PER_BATCH + 1 + usize::from(self.batch.is_some());
-        for _ in 0..rounds {
-            self.batch = self.batch.take().or_else(|| self.next_batch());
+        for round in 1..=rounds {
+            self.batch = self.batch.take().or_else(|| self.next_batch(round == rounds));
             let Some(batch) = &self.batch else { break };
             self.store_batch(batch).await?;
             lock(&self.waiting).bytes -= batch.entries.iter().map(String::len).sum::<usize>();
@@ -81,11 +81,13 @@ impl Writer {
         Ok(())
     }
 
-    fn next_batch(&self) -> Option<Batch> {
+    /// The count of lost entries goes after those that found room, since that is where the gap is.
+    fn next_batch(&self, is_last: bool) -> Option<Batch> {
         let mut waiting = lock(&self.waiting);
         let count = waiting.entries.len().min(ENTRIES_PER_BATCH);
         let entries: Vec<_> = waiting.entries.drain(..count).collect();
-        let (endings, lost) = (std::mem::take(&mut waiting.endings), std::mem::take(&mut waiting.lost));
+        let endings = std::mem::take(&mut waiting.endings);
+        let lost = if is_last || waiting.entries.is_empty() { std::mem::take(&mut waiting.lost) } else { 0 };
         (count > 0 || !endings.is_empty() || lost > 0).then_some(Batch { entries, endings, lost })
     }
 
