@@ -60,7 +60,7 @@ impl Site {
 async fn a_store_of_version_1_opens_whole(engine: Engine) {
     let site = Site::start_on(engine, &["ops/version-1.sql"], |config| config).await;
     assert_eq!(site.host.mcp("cx_000000000001_old").query("sites", "{}").await.output()["rowCount"], 1);
-    let browser = Browser::signed_in(&site.host, &json!({ "sub": "u2" })).await;
+    let browser = Browser::signed_in(&site.host, &rival()).await;
     browser.get("/console/settings").await.assert_says(200, "An old token");
     browser.get("/console/audit").await.assert_says(200, "an old query");
     let consent = format!(

@@ -86,14 +86,14 @@ async fn old_entries_go_only_to_a_tenant_that_is_certain(engine: Engine) {
     boss.get("/console/audit").await.assert_says(200, "asked by u5");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_change_to_the_tenants_claims_is_refused_until_it_is_stated() {
     let site = Site::start().await;
     site.host.query("bays", mentioning("from-before")).await;
     assert!(audit_log(&site.host, &Value::Null).await.contains("from-before"));
 
     let changed = site.config().replace("[claims]", "[claims]\nzone.type = 'integer'")
-        + "[datasets.zones]\ntable = 'crew'\nscope = 'team_id = {{zone}}'\n";
+        + "[datasets.zones]\ntable = 'crew'\nonly = ['id']\nscope = 'team_id = {{zone}}'\n";
     let file = site.database.write("changed.toml", &changed);
     for program in ["check", "serve"] {
         let refused = run(&mut command(&[program, "--config", &file]));
