@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use cortex_host_config::{Document, Problems};
-use cortex_host_gateway::DatasetCall;
+use cortex_host_core::datasets::QueryRequest;
 use cortex_host_query_service::QueryService;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -108,8 +108,8 @@ async fn sql_is_as_recorded(engine: Engine) {
         for case in cases.iter().filter(|case| case.status.is_none()) {
             let mut claims = default_claims();
             claims.as_object_mut().unwrap().extend(case.claims.clone());
-            let call = DatasetCall::parse(case.body().to_string().as_bytes()).unwrap();
-            let explained = service.explain(&call.request(&case.dataset, claims.to_string()).unwrap()).await.unwrap();
+            let call = QueryRequest::parse(case.body().to_string().as_bytes()).unwrap();
+            let explained = service.explain(&call.to_message(&case.dataset, claims.to_string()).unwrap()).await.unwrap();
             let sql = machine_dependent.iter().fold(explained.sql, |sql, name| sql.replace(name, "\"unicode\""));
             let sql = sql.replace(&own_schema, "");
             recorded += &format!("-- {}\n{sql}\n-- [{}]\n\n", case.name, explained.parameters.join(", "));

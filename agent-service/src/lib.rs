@@ -14,7 +14,7 @@ mod sandbox;
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
-use cortex_host_config::{Document, Keys, Place, Problems};
+use cortex_host_config::{Document, Keys, Location, Problems};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tonic::service::Routes;
@@ -47,7 +47,7 @@ impl AgentService {
     pub fn configure(document: &Document, child: Program, problems: &mut Problems) -> Self {
         let settings: SandboxSettings = document.section("sandbox", problems);
         if !document.has("model") {
-            problems.note(&Place::section("model"), "without it no agent can run");
+            problems.note(&Location::section("model"), "without it no agent can run");
         }
         Self {
             models: document.has("model").then(|| Models::configure(document, problems)).flatten().map(Arc::new),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use cortex_host_agent_service::{AgentService, Program};
-use cortex_host_config::Place;
+use cortex_host_config::Location;
 use cortex_host_proto::agent::v1 as wire;
 
 use crate::configuration::Configuration;
@@ -24,7 +24,7 @@ const ROLE: Role = Role {
 pub(crate) async fn run(config: &Path, listen: &str) -> anyhow::Result<()> {
     let build = async |configuration: &mut Configuration, keys| {
         if !configuration.document.has("model") {
-            configuration.problems.add(Place::section("model"), "an agent service needs it");
+            configuration.problems.add(Location::section("model"), "an agent service needs it");
         }
         Some(Service { routes: checked_service(configuration).await.into_routes(keys), database: None })
     };
@@ -34,7 +34,7 @@ pub(crate) async fn run(config: &Path, listen: &str) -> anyhow::Result<()> {
 /// A sandbox that does not work is one of the configuration's problems.
 pub(crate) async fn checked_service(configuration: &mut Configuration) -> AgentService {
     let (service, sandbox) = service(configuration).await;
-    sandbox.unwrap_or_else(|cause| configuration.problems.add(Place::section("sandbox"), cause));
+    sandbox.unwrap_or_else(|cause| configuration.problems.add(Location::section("sandbox"), cause));
     service
 }
 

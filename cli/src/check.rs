@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::path::Path;
 
-use cortex_host_config::Place;
-use cortex_host_gateway::{AgentServices, Gateway, Workers};
+use cortex_host_config::Location;
+use cortex_host_core::upstream::{AgentServices, Workers};
+use cortex_host_gateway::Gateway;
 
 use crate::configuration::Configuration;
 use crate::{agents, trigger};
@@ -21,40 +22,40 @@ pub(crate) async fn run(config: &Path) -> anyhow::Result<()> {
     let (has_triggers, has_model) = (has_any(&["triggers"]), has_any(&["model", "sandbox"]));
     trigger::client(&mut configuration);
 
-    let hop = configuration.hop("query_service");
-    let gateway = has_gateway.then(|| configuration.gateway(&hop)).flatten();
+    let link = configuration.link("query_service");
+    let gateway = has_gateway.then(|| configuration.gateway(&link)).flatten();
     match &gateway {
-        Some(gateway) => gateway.check(&mut configuration.problems).await,
+        Some(gateway) => gateway.core.check(&mut configuration.problems).await,
         None if has_gateway => {}
         None => {
             let note = "there is none, so this file is not for `serve`";
-            configuration.problems.note(&Place::section("gateway"), note);
+            configuration.problems.note(&Location::section("gateway"), note);
         }
     }
-    hop.server_tls.iter().for_each(|tls| drop(tls.load("query_service", &mut configuration)));
+    link.server_tls.iter().for_each(|tls| drop(tls.load("query_service", &mut configuration)));
     // The file is often checked before the other roles are deployed, so their absence is no problem.
-    let mut workers = configuration.remote_workers(&hop);
+    let mut workers = configuration.remote_workers(&link);
     if let Some(workers) = &workers
         && let Err(failure) = workers.check_ready().await
     {
-        configuration.problems.note(&Place::section("query_service").key("endpoints"), failure.message());
+        configuration.problems.note(&Location::section("query_service").key("endpoints"), failure.message());
     }
     let mut datasets = None;
     let needs_datasets = gateway.as_ref().map_or(!has_triggers && !has_model, Gateway::needs_workers);
-    if (has_datasets || (hop.endpoints.is_none() && needs_datasets))
+    if (has_datasets || (link.endpoints.is_none() && needs_datasets))
         && let Some(service) = configuration.query_service().await
     {
         datasets = Some(service.dataset_count());
         workers = Some(Workers::in_process(service.into_routes(None)));
     }
     if let (Some(gateway), Some(workers)) = (&gateway, &workers) {
-        gateway.check_tenancy(workers.clone(), &mut configuration.problems).await;
+        gateway.core.check_tenancy(workers.clone(), &mut configuration.problems).await;
     }
     let needs_agents = gateway.as_ref().is_some_and(Gateway::needs_agent_services);
     let agent_services = check_agent_services(&mut configuration, has_model, needs_agents).await;
     // With the datasets at fault, every endpoint would seem to be missing.
     if let Some((gateway, services)) = gateway.zip(agent_services).filter(|_| workers.is_some() || !needs_datasets) {
-        gateway.check_agents(workers, &services, &mut configuration.problems).await;
+        gateway.core.check_agents(workers, &services, &mut configuration.problems).await;
     }
 
     let mut out = std::io::stdout().lock();
@@ -73,15 +74,15 @@ async fn check_agent_services(
     has_own: bool,
     is_needed: bool,
 ) -> Option<AgentServices> {
-    let hop = configuration.hop("agent_service");
-    hop.server_tls.iter().for_each(|tls| drop(tls.load("agent_service", configuration)));
-    let remote = configuration.remote_agent_services(&hop);
+    let link = configuration.link("agent_service");
+    link.server_tls.iter().for_each(|tls| drop(tls.load("agent_service", configuration)));
+    let remote = configuration.remote_agent_services(&link);
     if let Some(remote) = &remote
         && let Err(failure) = remote.check_ready().await
     {
-        configuration.problems.note(&Place::section("agent_service").key("endpoints"), failure.message());
+        configuration.problems.note(&Location::section("agent_service").key("endpoints"), failure.message());
     }
-    if has_own || (is_needed && hop.endpoints.is_none()) {
+    if has_own || (is_needed && link.endpoints.is_none()) {
         return Some(AgentServices::in_process(agents::checked_service(configuration).await.into_routes(None)));
     }
     remote

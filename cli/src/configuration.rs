@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use anyhow::Context;
-use cortex_host_config::{Document, Files, Keys, OneOrMany, Place, Problems};
-use cortex_host_gateway::{AgentServices, ClientTls, Gateway, Workers};
+use cortex_host_config::{Document, Files, Keys, Location, OneOrMany, Problems};
+use cortex_host_core::upstream::{AgentServices, ClientTls, Workers};
+use cortex_host_gateway::Gateway;
 use cortex_host_query_service::QueryService;
 use serde::Deserialize;
 
@@ -43,7 +44,7 @@ pub(crate) struct Configuration {
 /// `[query_service]` or `[agent_service]`: the hop between gateways and another role, which both read.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Hop {
+pub(crate) struct ServiceLink {
     pub(crate) endpoints: Option<OneOrMany>,
     pub(crate) key: Option<Keys>,
     tls: Option<ClientTls>,
@@ -62,28 +63,28 @@ impl Configuration {
         let project = project.unwrap_or_else(|| "default".to_owned());
         if !is_project_name(&project) {
             let rule = format!("it goes into URLs, so it takes 1 to {MAX_PROJECT_NAME} letters, digits, - and _");
-            problems.add(Place::section("project"), rule);
+            problems.add(Location::section("project"), rule);
         }
         Ok(Self { document, project, problems })
     }
 
-    pub(crate) fn hop(&mut self, section: &str) -> Hop {
+    pub(crate) fn link(&mut self, section: &str) -> ServiceLink {
         self.document.section(section, &mut self.problems)
     }
 
-    pub(crate) fn gateway(&mut self, hop: &Hop) -> Option<Gateway> {
-        let has_datasets = hop.endpoints.is_some() || self.document.has("datasets");
+    pub(crate) fn gateway(&mut self, link: &ServiceLink) -> Option<Gateway> {
+        let has_datasets = link.endpoints.is_some() || self.document.has("datasets");
         Gateway::configure(&self.document, &self.project, has_datasets, &mut self.problems)
     }
 
-    pub(crate) fn remote_workers(&mut self, hop: &Hop) -> Option<Workers> {
-        let endpoints = hop.endpoints.as_ref()?.as_slice();
-        Workers::remote(endpoints, hop.key.as_ref(), hop.tls.as_ref(), &self.document, &mut self.problems)
+    pub(crate) fn remote_workers(&mut self, link: &ServiceLink) -> Option<Workers> {
+        let endpoints = link.endpoints.as_ref()?.as_slice();
+        Workers::remote(endpoints, link.key.as_ref(), link.tls.as_ref(), &self.document, &mut self.problems)
     }
 
-    pub(crate) fn remote_agent_services(&mut self, hop: &Hop) -> Option<AgentServices> {
-        let endpoints = hop.endpoints.as_ref()?.as_slice();
-        AgentServices::remote(endpoints, hop.key.as_ref(), hop.tls.as_ref(), &self.document, &mut self.problems)
+    pub(crate) fn remote_agent_services(&mut self, link: &ServiceLink) -> Option<AgentServices> {
+        let endpoints = link.endpoints.as_ref()?.as_slice();
+        AgentServices::remote(endpoints, link.key.as_ref(), link.tls.as_ref(), &self.document, &mut self.problems)
     }
 
     pub(crate) async fn query_service(&mut self) -> Option<QueryService> {

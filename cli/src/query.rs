@@ -3,7 +3,8 @@
 use anyhow::Context;
 use clap::Args;
 use comfy_table::{Cell, CellAlignment, Table, presets};
-use cortex_host_gateway::{DatasetCall, Refusal};
+use cortex_host_core::Error;
+use cortex_host_core::datasets::QueryRequest;
 use cortex_host_query_service::Explanation;
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -52,9 +53,9 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let service = configuration.query_service().await;
     let service = configuration.accept(service)?;
 
-    let outcome: Result<Vec<u8>, Refusal> = async {
-        let call = DatasetCall::parse(body.as_bytes())?;
-        let request = call.request(&arguments.dataset, arguments.claims)?;
+    let outcome: Result<Vec<u8>, Error> = async {
+        let call = QueryRequest::parse(body.as_bytes())?;
+        let request = call.to_message(&arguments.dataset, arguments.claims)?;
         if !arguments.sql {
             return call.answer(service.run(&request).await);
         }
@@ -67,8 +68,8 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     match outcome {
         Ok(text) if arguments.json || arguments.sql => print(&text),
         Ok(answer) => print(table(&serde_json::from_slice(&answer)?).as_bytes()),
-        Err(refusal) if arguments.json => print(refusal.to_json().as_bytes()).and(Err(refusal.into())),
-        Err(refusal) => Err(refusal.into()),
+        Err(error) if arguments.json => print(error.to_json().as_bytes()).and(Err(error.into())),
+        Err(error) => Err(error.into()),
     }
 }
 

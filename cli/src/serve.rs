@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Context;
-use cortex_host_gateway::{AgentServices, Gateway, Workers};
+use cortex_host_core::upstream::{AgentServices, Workers};
+use cortex_host_gateway::Gateway;
 use tokio::net::TcpListener;
 use tokio::sync::{OnceCell, watch};
 
@@ -28,20 +29,20 @@ pub(crate) async fn serve(
     let (first, listener) = (OnceCell::new(), Cell::new(None));
     let (refusal, refused_reload) = watch::channel(None);
     let site = Reloading::start(config, refusal, async |mut configuration: Configuration| {
-        let hop = configuration.hop("query_service");
-        let gateway = configuration.gateway(&hop);
-        let workers = match hop.endpoints {
+        let link = configuration.link("query_service");
+        let gateway = configuration.gateway(&link);
+        let workers = match link.endpoints {
             _ if !gateway.as_ref().is_some_and(Gateway::needs_workers) => None,
-            Some(_) => configuration.remote_workers(&hop),
+            Some(_) => configuration.remote_workers(&link),
             None => configuration.query_service().await.map(|service| Workers::in_process(service.into_routes(None))),
         };
         // Separate workers are not waited for, and are asked for the first person who comes.
-        if let (Some(gateway), Some(workers), None) = (&gateway, &workers, &hop.endpoints) {
-            gateway.check_tenancy(workers.clone(), &mut configuration.problems).await;
+        if let (Some(gateway), Some(workers), None) = (&gateway, &workers, &link.endpoints) {
+            gateway.core.check_tenancy(workers.clone(), &mut configuration.problems).await;
         }
-        let agent_services = match configuration.hop("agent_service") {
+        let agent_services = match configuration.link("agent_service") {
             _ if !gateway.as_ref().is_some_and(Gateway::needs_agent_services) => None,
-            hop if hop.endpoints.is_some() => configuration.remote_agent_services(&hop),
+            link if link.endpoints.is_some() => configuration.remote_agent_services(&link),
             _ => {
                 // The datasets and tools are served though agents cannot be.
                 let (service, sandbox) = agents::service(&mut configuration).await;
@@ -51,7 +52,7 @@ pub(crate) async fn serve(
         };
         let mut gateway = configuration.accept_to_serve(gateway)?;
         gateway.offer_sample_users(sample_users);
-        gateway.show_refused_reloads(&refused_reload);
+        gateway.core.show_refused_reloads(&refused_reload);
         if let (Some(workers), Some(_is_a_reload)) = (&workers, first.get()) {
             workers.settle().await;
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use clap::{Args, Subcommand};
 use comfy_table::{Table, presets};
 use cortex_host_config::Interval;
-use cortex_host_ops::{Grant, Kind, MAX_LIFETIME_HOURS, Ops, Terms};
+use cortex_host_ops::{Grant, GrantKind, GrantTerms, MAX_LIFETIME_HOURS, Ops};
 use jiff::Timestamp;
 
 use crate::ConfigFile;
@@ -68,12 +68,12 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
     let output = match command {
         Command::Create { label, claims, expires, .. } => {
             let lifetime = Interval(expires).up_to_hours(MAX_LIFETIME_HOURS).map_err(anyhow::Error::msg);
-            let terms = cortex_host_gateway::terms(json_argument(&claims, "--claims")?.get(), &label);
+            let terms = cortex_host_core::identity::grant_terms(json_argument(&claims, "--claims")?.get(), &label);
             let (mut terms, lifetime) =
                 (terms.ok().context("--claims is not a JSON object")?, lifetime.context("--expires")?);
             terms.person.tenant =
-                ops.tenancy().await?.map(|tenancy| tenancy.tenant_of(&terms.claims)).unwrap_or_default();
-            ops.grant(Kind::Token, &Terms { vouched_until: i64::MAX, ..terms }, lifetime, "").await?
+                ops.auth.tenancy().await?.map(|tenancy| tenancy.tenant_of(&terms.claims)).unwrap_or_default();
+            ops.auth.grant(GrantKind::Token, &GrantTerms { vouched_until: i64::MAX, ..terms }, lifetime, "").await?
         }
         Command::List { subject, .. } => table(&listed(&ops, subject.as_deref()).await?),
         Command::Revoke { which: Which { subject: Some(subject), .. }, tenant, .. } => {
@@ -85,7 +85,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
 }
 
 async fn listed(ops: &Ops, subject: Option<&str>) -> anyhow::Result<Vec<Grant>> {
-    Ok(ops.grants(subject).await?.into_iter().filter(|grant| grant.kind != Kind::Session).collect())
+    Ok(ops.auth.grants(subject).await?.into_iter().filter(|grant| grant.kind != GrantKind::Session).collect())
 }
 
 async fn revoke_subject(ops: &Ops, subject: &str, tenant: Option<&str>) -> anyhow::Result<String> {
@@ -93,6 +93,7 @@ async fn revoke_subject(ops: &Ops, subject: &str, tenant: Option<&str>) -> anyho
     let tenant = match tenant {
         Some(tenant) => {
             let tenancy = ops
+                .auth
                 .tenancy()
                 .await?
                 .context("--tenant needs a gateway to have run on this store, to say what a tenant is")?;
@@ -100,7 +101,7 @@ async fn revoke_subject(ops: &Ops, subject: &str, tenant: Option<&str>) -> anyho
         }
         None => None,
     };
-    Ok(format!("Tokens, grants and sessions revoked: {}.", ops.revoke_subject(subject, tenant.as_deref()).await?))
+    Ok(format!("Tokens, grants and sessions revoked: {}.", ops.auth.revoke_subject(subject, tenant.as_deref()).await?))
 }
 
 /// The start of a prefix will do, and so will a whole token.
@@ -110,7 +111,7 @@ async fn revoke(ops: &Ops, start: &str) -> anyhow::Result<String> {
     grants.retain(|grant| grant.prefix.starts_with(start) || start.starts_with(&grant.prefix));
     match &grants[..] {
         [] => bail!("no live token has this prefix; see `cortex-host token list`"),
-        [grant] => ops.revoke(grant).await?,
+        [grant] => ops.auth.revoke(grant).await?,
         several => bail!("{} tokens start like this; give more of the prefix", several.len()),
     }
     Ok(format!("Revoked {} ({}).", grants[0].prefix, grants[0].terms.label))

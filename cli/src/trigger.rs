@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use cortex_host_config::Place;
+use cortex_host_config::Location;
 use cortex_host_trigger_client::TriggerClient;
 
 use crate::configuration::Configuration;
@@ -76,7 +76,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
     let (client, name) = (client(&mut configuration), &trigger.name);
     if client.as_ref().is_some_and(|client| !client.can_fire(name)) {
         let message = format!("{name:?} needs a url, an agent, and a secret: the shared one, or its own under secrets");
-        configuration.problems.add(Place::section("triggers"), message);
+        configuration.problems.add(Location::section("triggers"), message);
     }
     let client = configuration.accept(client)?;
     let firing = match &command {
@@ -94,6 +94,6 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
 pub(crate) fn client(configuration: &mut Configuration) -> Option<TriggerClient> {
     let client = TriggerClient::new(configuration.document.section("triggers", &mut configuration.problems));
     client
-        .map_err(|invalid| configuration.problems.add(Place::section("triggers").key(invalid.key), invalid.cause))
+        .map_err(|invalid| configuration.problems.add(Location::section("triggers").key(invalid.key), invalid.cause))
         .ok()
 }

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use uuid::Uuid;
 
 use crate::hints::{quoted, suggestion};
-use crate::{Place, Problems};
+use crate::{Location, Problems};
 
 const MAX_LIST_ENTRIES: usize = 10_000;
 
@@ -85,7 +85,7 @@ impl DeclaredClaims {
     /// Checks the section as written.
     pub fn new(settings: IndexMap<String, ClaimSettings>, problems: &mut Problems) -> Self {
         let declare = |(name, claim): (String, ClaimSettings)| {
-            let place = Place::section("claims").key(&name);
+            let place = Location::section("claims").key(&name);
             if name == "self" {
                 problems.add(place.clone(), "{{self}} is the table's alias; use another name, with from = \"/self\"");
             }
@@ -170,7 +170,7 @@ impl DeclaredClaims {
     }
 
     /// Checks a `require` against the declared claims.
-    pub fn requirement(&self, settings: &RequireSettings, place: &Place, problems: &mut Problems) -> Requirement {
+    pub fn requirement(&self, settings: &RequireSettings, place: &Location, problems: &mut Problems) -> Requirement {
         if settings.is_empty() {
             problems.add(place.clone(), "it names no claim; write it like { role = [\"admin\"] }");
         }

@@ -8,7 +8,7 @@ use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table, Value};
 
 use crate::problems::Step;
-use crate::{Files, Place, Problems, substitute};
+use crate::{Files, Location, Problems, substitute};
 
 /// A configuration file that is valid TOML.
 pub struct Document {
@@ -62,7 +62,7 @@ impl Document {
     /// Reports each top-level key that is not among `known`.
     pub fn allow_only(&self, known: &[&str], problems: &mut Problems) {
         for name in self.root.keys().filter(|name| !known.contains(&name.as_str())) {
-            problems.add(Place::section(name), format!("unknown key, expected one of `{}`", known.join("`, `")));
+            problems.add(Location::section(name), format!("unknown key, expected one of `{}`", known.join("`, `")));
         }
     }
 
@@ -71,7 +71,7 @@ impl Document {
     /// Serde stops at its first error, so each offending key is reported, dropped, and the rest read again.
     pub fn section<T: DeserializeOwned + Default>(&self, name: &str, problems: &mut Problems) -> T {
         let Some(mut value) = self.root.get(name).cloned() else { return T::default() };
-        let section = Place::section(name);
+        let section = Location::section(name);
         substitute::fill(&mut value, &section, self, problems);
         loop {
             let error = match serde_path_to_error::deserialize(value.clone()) {
@@ -108,7 +108,7 @@ impl Document {
         let root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
         let mut located: Vec<_> = problems.found.iter().map(|problem| (locate(&root, &problem.0), problem)).collect();
         located.sort_by_key(|(offset, _)| *offset);
-        let line = |(offset, (place, message)): (_, &(Place, String))| {
+        let line = |(offset, (place, message)): (_, &(Location, String))| {
             format!("{}: {place}: {message}", self.position(offset))
         };
         Err(Report(located.into_iter().map(line).collect()))
@@ -135,7 +135,7 @@ fn remove(mut value: &mut Value, steps: &[Step]) -> Option<Value> {
 }
 
 /// The offset of the deepest part of `place` that the file has.
-fn locate(mut value: &Spanned<DeValue<'_>>, place: &Place) -> Option<usize> {
+fn locate(mut value: &Spanned<DeValue<'_>>, place: &Location) -> Option<usize> {
     let mut offset = None;
     for step in &place.0 {
         let found = match (step, value.get_ref()) {

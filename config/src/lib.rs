@@ -17,5 +17,5 @@ mod writers;
 pub use database_url::UrlParameters;
 pub use document::{Document, Report};
 pub use files::{Contents, Files};
-pub use problems::{Place, Problems};
+pub use problems::{Location, Problems};
 pub use values::{Interval, Keys, OneOrMany};

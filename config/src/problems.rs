@@ -4,7 +4,7 @@ use std::fmt;
 
 /// A path of keys into the configuration, such as `datasets.orders.exclude[0]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place(pub(crate) Vec<Step>);
+pub struct Location(pub(crate) Vec<Step>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
@@ -12,7 +12,7 @@ pub(crate) enum Step {
     Index(usize),
 }
 
-impl Place {
+impl Location {
     /// A top-level key or section.
     pub fn section(name: &str) -> Self {
         Self::default().key(name)
@@ -33,7 +33,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.0.iter().enumerate() {
             match step {
@@ -49,14 +49,14 @@ impl fmt::Display for Place {
 /// The problems found so far. Any one of them stops the host from starting.
 #[derive(Debug, Default)]
 pub struct Problems {
-    pub(crate) found: Vec<(Place, String)>,
-    unreadable: Vec<Place>,
+    pub(crate) found: Vec<(Location, String)>,
+    unreadable: Vec<Location>,
     notes: Vec<String>,
 }
 
 impl Problems {
     /// Records a problem, unless it only follows from a value that could not be read.
-    pub fn add(&mut self, place: Place, message: impl fmt::Display) {
+    pub fn add(&mut self, place: Location, message: impl fmt::Display) {
         let problem = (place, message.to_string());
         if !self.is_unreadable(&problem.0) && !self.found.contains(&problem) {
             self.found.push(problem);
@@ -64,7 +64,7 @@ impl Problems {
     }
 
     /// Records something worth knowing that is no problem, such as a column that was left out.
-    pub fn note(&mut self, place: &Place, message: impl fmt::Display) {
+    pub fn note(&mut self, place: &Location, message: impl fmt::Display) {
         self.notes.push(format!("{place}: {message}"));
     }
 
@@ -74,7 +74,7 @@ impl Problems {
     }
 
     /// The problems at this place or inside it, each with its own place.
-    pub fn under(&self, place: &Place) -> impl Iterator<Item = String> {
+    pub fn under(&self, place: &Location) -> impl Iterator<Item = String> {
         let found = self.found.iter().filter(|(found, _)| found.0.starts_with(&place.0));
         found.map(|(place, message)| format!("{place}: {message}"))
     }
@@ -85,11 +85,11 @@ impl Problems {
     }
 
     /// Whether the value at this place has been reported as unreadable, and so must not be used.
-    pub fn is_unreadable(&self, place: &Place) -> bool {
+    pub fn is_unreadable(&self, place: &Location) -> bool {
         self.unreadable.iter().any(|reported| place.0.starts_with(&reported.0))
     }
 
-    pub(crate) fn add_unreadable(&mut self, place: Place, message: impl fmt::Display) {
+    pub(crate) fn add_unreadable(&mut self, place: Location, message: impl fmt::Display) {
         self.add(place.clone(), message);
         self.unreadable.push(place);
     }

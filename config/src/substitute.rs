@@ -4,10 +4,10 @@ use std::env::{self, VarError};
 
 use toml::Value;
 
-use crate::{Document, Place, Problems};
+use crate::{Document, Location, Problems};
 
 /// A string that cannot be filled is reported and left as it is.
-pub(crate) fn fill(value: &mut Value, place: &Place, document: &Document, problems: &mut Problems) {
+pub(crate) fn fill(value: &mut Value, place: &Location, document: &Document, problems: &mut Problems) {
     match value {
         Value::String(text) => match fill_text(text, document) {
             Ok(filled) => *text = filled,

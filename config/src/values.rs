@@ -6,6 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use subtle::{Choice, ConstantTimeEq};
 
+use crate::problems::{Location, Problems};
+
 /// One string, or a list of at least one.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Spelling")]
@@ -97,6 +99,18 @@ impl fmt::Debug for Keys {
 pub struct Interval(pub Duration);
 
 impl Interval {
+    /// The setting, or `default` if it is absent or is reported as out of range.
+    pub fn checked_or(
+        set: Option<Self>,
+        default: Duration,
+        max_hours: u64,
+        location: Location,
+        problems: &mut Problems,
+    ) -> Duration {
+        let checked = set.map(|set| set.up_to_hours(max_hours).map_err(|cause| problems.add(location, cause)));
+        checked.and_then(Result::ok).unwrap_or(default)
+    }
+
     /// Its length, if that is from a millisecond to this many hours.
     pub fn up_to_hours(self, hours: u64) -> Result<Duration, String> {
         let is_in_range = (Duration::from_millis(1)..=Duration::from_hours(hours)).contains(&self.0);

@@ -1,59 +1,34 @@
-//! The HTTP gateway: finds out who is calling, and turns Cortex's JSON and MCP into gRPC and back.
+//! The HTTP gateway. Each handler decodes a request, calls `cortex-host-core`, and encodes the answer.
 //!
-//! What it keeps between requests is in the ops store. It never touches the application's database.
+//! It decides nothing about who may do what, and reaches no database, store or service by itself.
 
-mod agents;
-mod approval;
-mod body;
-mod calls;
 mod console;
-mod datasets;
-mod fetch;
-mod for_models;
-mod form;
-mod identity;
-mod json;
-mod listen;
+mod cortex;
+mod http;
 mod mcp;
 mod oauth;
-mod observe;
-mod people;
-mod portal;
-mod refusal;
-mod router;
-mod server;
-mod text;
-mod tools;
-mod transport;
-mod workers;
+mod paths;
+mod state;
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cortex_host_config::claims::DeclaredClaims;
-use cortex_host_config::{Document, Interval, Keys, Place, Problems};
-use cortex_host_ops::Ops;
-use http::HeaderName;
+use ::http::HeaderName;
+use ::http::header::AUTHORIZATION;
+use cortex_host_config::{Document, Interval, Keys, Location, Problems};
+use cortex_host_core::oauth::PublicUrls;
+use cortex_host_core::upstream::{AgentServices, Workers};
+use cortex_host_core::{Needs, Settings};
 use serde::Deserialize;
-use tokio::sync::watch;
 
-pub use self::agents::AgentServices;
-use self::agents::Agents;
-use self::calls::Calls;
-pub use self::datasets::DatasetCall;
-use self::datasets::{DatasetKey, Datasets, Unsent};
-use self::identity::Identity;
-pub use self::identity::terms;
-pub use self::listen::{Site, serve};
-use self::people::{People, TenancySettings, Tenants};
-use self::portal::{Naming, Portal};
-pub use self::refusal::Refusal;
-use self::server::Server;
-use self::tools::ToolServices;
-pub use self::transport::ClientTls;
-pub use self::workers::Workers;
+use self::cortex::{DatasetKey, DatasetRoutes, ServerRoutes};
+use self::http::address::AddressSettings;
+pub use self::http::listen::{Site, serve};
+use self::http::response_budget::ResponseBudget;
+use self::paths::McpPaths;
+use self::state::AppState;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 const DEFAULT_MAX_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
@@ -80,21 +55,18 @@ struct GatewaySettings {
 
 /// A gateway whose configuration has been read.
 pub struct Gateway {
+    /// The settings of the application behind it.
+    pub core: Settings,
     project: String,
     listen: String,
-    naming: Naming,
-    portal: Option<portal::Settings>,
-    agents: Option<agents::Settings>,
-    tenancy: TenancySettings,
+    address: AddressSettings,
     needs_workers: bool,
-    ops: Ops,
     dataset_key: Option<DatasetKey>,
     server_key: Option<Keys>,
-    identity: Option<Arc<Identity>>,
-    tools: Arc<ToolServices>,
+    sample_users: Vec<(String, String)>,
     max_connections: NonZeroUsize,
     max_requests: NonZeroUsize,
-    unsent: Unsent,
+    max_unsent_bytes: usize,
     header_timeout: Duration,
 }
 
@@ -103,126 +75,80 @@ impl Gateway {
     ///
     /// `has_datasets` is whether the configuration has datasets of its own, or workers.
     pub fn configure(document: &Document, project: &str, has_datasets: bool, problems: &mut Problems) -> Option<Self> {
-        let place = |key| Place::section("gateway").key(key);
+        let location = |key| Location::section("gateway").key(key);
         let settings: GatewaySettings = document.section("gateway", problems);
         let listen = settings.listen.clone().unwrap_or_else(|| DEFAULT_LISTEN.to_owned());
         if listen.rsplit_once(':').is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err()) {
-            problems.add(place("listen"), format!("it must be a host and a port, like \"{DEFAULT_LISTEN}\""));
+            problems.add(location("listen"), format!("it must be a host and a port, like \"{DEFAULT_LISTEN}\""));
         }
-        let claims = DeclaredClaims::new(document.section("claims", problems), problems);
-        let tools = Arc::new(ToolServices::configure(document, settings.reserved_names.clone(), &claims, problems));
-        let has_server_key = settings.server_key.is_some() || problems.is_unreadable(&place("server_key"));
-        let portal = portal::Settings::read(document, &claims, problems);
-        let agents = agents::Settings::read(document, problems);
-        if agents.is_some() && portal.is_none() {
-            problems.note(
-                &Place::section("mcp").key("enabled"),
-                "agents are reached through MCP and the console, so none is served",
-            );
-        }
-        let has_cortex = settings.dataset_key.is_some() || has_server_key;
-        if !has_cortex && (portal.is_none() || !["identity", "sign_in", "mcp"].iter().any(|name| document.has(name))) {
-            let message = "set it to serve /api/datasets, server_key to serve /api/cortex, or [identity] to serve MCP";
-            problems.add(place("dataset_key"), message);
-        } else if settings.dataset_key.is_none() && has_datasets {
-            problems.note(&place("dataset_key"), "without it /api/datasets is not served");
-        }
-        if !has_server_key && !tools.is_empty() {
-            problems.note(&place("server_key"), "without it /api/cortex is not served");
-        }
+        let needs = Needs {
+            has_datasets,
+            has_dataset_key: settings.dataset_key.is_some(),
+            reserved_names: settings.reserved_names.clone(),
+        };
         let GatewaySettings { public_url, allowed_hosts, allowed_origins, .. } = &settings;
-        let naming = Naming::new(public_url.as_deref(), allowed_hosts, allowed_origins, problems);
-        if portal.is_some()
+        let address = AddressSettings::new(public_url.as_deref(), allowed_hosts, allowed_origins, problems);
+        let header_timeout = Interval::checked_or(
+            settings.header_timeout,
+            DEFAULT_HEADER_TIMEOUT,
+            1,
+            location("header_timeout"),
+            problems,
+        );
+        let core = Settings::read(document, project, needs, problems)?;
+
+        let has_server_key = settings.server_key.is_some() || problems.is_unreadable(&location("server_key"));
+        let asks_for_mcp = core.serves_people() && ["identity", "sign_in", "mcp"].iter().any(|name| document.has(name));
+        if settings.dataset_key.is_none() && !has_server_key && !asks_for_mcp {
+            let message = "set it to serve /api/datasets, server_key to serve /api/cortex, or [identity] to serve MCP";
+            problems.add(location("dataset_key"), message);
+        } else if settings.dataset_key.is_none() && has_datasets {
+            problems.note(&location("dataset_key"), "without it /api/datasets is not served");
+        }
+        if !has_server_key && core.has_tools() {
+            problems.note(&location("server_key"), "without it /api/cortex is not served");
+        }
+        if core.serves_people()
             && public_url.is_none()
             && listen.parse().is_ok_and(|on: SocketAddr| on.ip().is_unspecified())
         {
-            problems.note(&place("public_url"), "without it MCP clients can sign in from this machine alone");
+            problems.note(&location("public_url"), "without it MCP clients can sign in from this machine alone");
         }
 
-        let identity = (settings.dataset_key.is_some() || document.has("identity"))
-            .then(|| Identity::new(document.section("identity", problems), document, &tools, problems));
-        let identity = identity.flatten().map(Arc::new);
-        let header =
-            settings.dataset_key_header.and_then(|name| header_name(&name, place("dataset_key_header"), problems));
-        let key_header = header.as_ref().unwrap_or(&http::header::AUTHORIZATION);
-        if settings.dataset_key.is_some() && identity.as_ref().is_some_and(|identity| identity.header == key_header) {
+        let header = settings.dataset_key_header.and_then(|name| {
+            let illegal = |_| problems.add(location("dataset_key_header"), "it is not a legal name for an HTTP header");
+            name.parse::<HeaderName>().map_err(illegal).ok()
+        });
+        if settings.dataset_key.is_some()
+            && core.token_header() == Some(header.as_ref().unwrap_or(&AUTHORIZATION).as_str())
+        {
             let message = "the dataset key comes in this header; move one of them, with gateway.dataset_key_header";
-            problems.add(Place::section("identity").key("header"), message);
+            problems.add(Location::section("identity").key("header"), message);
         }
-        let dataset_key = settings.dataset_key.map(|keys| DatasetKey { keys, header });
-        let header_timeout =
-            interval(settings.header_timeout, DEFAULT_HEADER_TIMEOUT, 1, place("header_timeout"), problems);
-        let verifies_tokens = identity.as_ref().is_some_and(|identity| identity.verifies());
-        let signs_in = portal.as_ref().is_some_and(|portal| portal.provider.is_some() || verifies_tokens);
-        let tenancy =
-            TenancySettings::read(document, &claims, signs_in && !has_datasets && dataset_key.is_none(), problems);
         Some(Self {
-            tenancy,
+            needs_workers: settings.dataset_key.is_some() || (core.serves_people() && has_datasets),
+            core,
             project: project.to_owned(),
-            needs_workers: dataset_key.is_some() || (portal.is_some() && has_datasets),
-            ops: Ops::configure(document, project, problems)?,
-            naming,
-            agents: agents.filter(|_| portal.is_some()),
-            portal,
             listen,
-            dataset_key,
+            address,
+            dataset_key: settings.dataset_key.map(|keys| DatasetKey { keys, header }),
             server_key: settings.server_key,
-            identity,
-            tools,
+            sample_users: Vec::new(),
             max_connections: settings.max_connections.unwrap_or(DEFAULT_MAX_CONNECTIONS),
             max_requests: settings.max_requests.unwrap_or(DEFAULT_MAX_REQUESTS),
-            unsent: Unsent::new(settings.max_unsent_bytes.unwrap_or(DEFAULT_MAX_UNSENT_BYTES)),
+            max_unsent_bytes: settings.max_unsent_bytes.unwrap_or(DEFAULT_MAX_UNSENT_BYTES),
             header_timeout,
         })
     }
 
     /// Lets anyone sign in as these users, each a name and an end-user token. It is for the demo.
     pub fn offer_sample_users(&mut self, users: &[(String, String)]) {
-        self.portal.iter_mut().for_each(|portal| portal.sample_users = users.to_vec());
-    }
-
-    /// Has the console tell its admins why the last reload was refused.
-    pub fn show_refused_reloads(&mut self, refusal: &watch::Receiver<Option<String>>) {
-        self.portal.iter_mut().for_each(|portal| portal.refused_reload = refusal.clone());
-    }
-
-    /// Reports that the row rules imply other tenants than the ops store has, unless the tenancy is stated.
-    pub async fn check_tenancy(&self, workers: Workers, problems: &mut Problems) {
-        if self.portal.is_some() {
-            self.calls(Some(workers)).people.tenants.check(problems).await;
-        }
-    }
-
-    /// Reports what only the network can tell: the faults of the tool services, the identity provider and the ops store.
-    pub async fn check(&self, problems: &mut Problems) {
-        let a_service_resolves_users = self.tools.check(problems).await;
-        if let Some(identity) = &self.identity {
-            identity.check(a_service_resolves_users, problems).await;
-        }
-        self.ops.check(problems).await;
-        let Some(portal) = &self.portal else { return };
-        if let Some(provider) = &portal.provider {
-            provider.check().await.unwrap_or_else(|cause| problems.add(Place::section("sign_in").key("issuer"), cause));
-        }
-        if self.asks_tools()
-            && a_service_resolves_users == Some(true)
-            && !self.tools.offer().manifests().any(|manifest| manifest.resolves_subjects)
-        {
-            let note = "no tool service resolves subjects, so nobody can use MCP or the console";
-            problems.note(&Place::section("identity").key("resolver"), note);
-        }
-    }
-
-    /// Reports each agent's manifest that would be skipped.
-    pub async fn check_agents(&self, workers: Option<Workers>, services: &AgentServices, problems: &mut Problems) {
-        if let Some(agents) = &self.agents {
-            agents.check(&self.calls(workers), services, problems).await;
-        }
+        self.sample_users = users.to_vec();
     }
 
     /// Whether it serves agents, and so has to be given [`AgentServices`].
     pub fn needs_agent_services(&self) -> bool {
-        self.agents.is_some()
+        self.core.has_agents()
     }
 
     /// Whether it serves datasets, and so has to be given [`Workers`].
@@ -235,7 +161,7 @@ impl Gateway {
         &self.listen
     }
 
-    /// Its routes, ready to be served at `listen`, which has come to `bound`.
+    /// Starts the application, and returns its routes. `bound` is the address that `listen` was resolved to.
     pub fn into_site(
         self,
         workers: Option<Workers>,
@@ -243,61 +169,33 @@ impl Gateway {
         listen: &str,
         bound: SocketAddr,
     ) -> Site {
-        let calls = self.calls(workers.clone());
-        self.tools.log_gaps_in_rules();
-        self.ops.begin_auditing();
-        let Self { project, identity, ops, .. } = self;
+        let address = self.address.at(listen, bound);
+        let mcp_paths = McpPaths::new(&self.project, self.core.has_agents());
+        let urls = PublicUrls {
+            issuer: address.url.clone(),
+            resources: mcp_paths.all().map(|path| address.of(path)).collect(),
+        };
+        let token_header = self.core.token_header().and_then(|name| name.parse().ok());
+        let serves_people = self.core.serves_people();
+        let host = Arc::new(self.core.start(workers, agent_services, urls));
+        let budget = ResponseBudget::new(self.max_unsent_bytes);
+
         let mut protocols = Vec::new();
-        if let Some((key, identity)) = self.dataset_key.zip(identity.clone()) {
-            protocols.push(datasets::routes(Datasets { key, identity, calls: calls.clone() }));
+        if let Some((key, token_header)) = self.dataset_key.zip(token_header) {
+            protocols.push(
+                DatasetRoutes { key, token_header, host: Arc::clone(&host), budget: budget.clone() }.into_router(),
+            );
         }
         if let Some(keys) = self.server_key {
-            protocols.push(server::routes(Server { keys, calls: calls.clone(), identity: identity.clone() }));
+            protocols.push(ServerRoutes { keys, host: Arc::clone(&host) }.into_router());
         }
-        if let Some(settings) = self.portal {
-            let tenants = Arc::clone(&calls.people.tenants);
-            // A failure is logged, and it is tried again for the first person who comes.
-            tokio::spawn(async move { tenants.settled().await });
-            let address = self.naming.at(listen, bound);
-            let start = |(agents, services)| Agents::start(agents, services, calls.clone(), settings.admins.clone());
-            let agents = self.agents.zip(agent_services).map(start);
-            let portal = Arc::new(Portal { project, address, settings, identity, calls, agents });
-            protocols.extend([mcp::routes(&portal), oauth::routes(&portal), console::routes(&portal)]);
+        if serves_people {
+            let Self { project, sample_users, .. } = self;
+            let state =
+                Arc::new(AppState { host: Arc::clone(&host), project, address, mcp_paths, budget, sample_users });
+            protocols.extend([mcp::routes(&state), oauth::routes(&state), console::routes(&state)]);
         }
-        let router = router::router(protocols, workers, self.max_requests.get());
-        Site { router, max_connections: self.max_connections, header_timeout: self.header_timeout, ops }
+        let router = http::router::router(protocols, host.datasets.clone(), self.max_requests.get());
+        Site { router, max_connections: self.max_connections, header_timeout: self.header_timeout, host }
     }
-
-    fn calls(&self, workers: Option<Workers>) -> Calls {
-        let (tools, ops) = (Arc::clone(&self.tools), self.ops.clone());
-        let people = People {
-            tenants: Tenants::new(self.tenancy.clone(), workers.clone(), ops.clone()),
-            ops: ops.clone(),
-            tools: Arc::clone(&tools),
-            workers: workers.clone(),
-            provider: self.portal.as_ref().and_then(|portal| portal.provider.clone()),
-            must_ask_tools: self.asks_tools(),
-            queried: Default::default(),
-        };
-        Calls { workers, tools, people: Arc::new(people), ops, unsent: self.unsent.clone() }
-    }
-
-    fn asks_tools(&self) -> bool {
-        self.identity.as_ref().is_some_and(|identity| identity.asks_tools())
-    }
-}
-
-fn header_name(name: &str, place: Place, problems: &mut Problems) -> Option<HeaderName> {
-    name.parse().map_err(|_| problems.add(place, "it is not a legal name for an HTTP header")).ok()
-}
-
-fn interval(
-    set: Option<Interval>,
-    default: Duration,
-    max_hours: u64,
-    place: Place,
-    problems: &mut Problems,
-) -> Duration {
-    let checked = set.map(|set| set.up_to_hours(max_hours).map_err(|cause| problems.add(place, cause)));
-    checked.and_then(Result::ok).unwrap_or(default)
 }

@@ -20,7 +20,13 @@ const MAX_TOOL_DESCRIPTION: usize = 1024;
 const MAX_REFERENCES: usize = 200;
 
 /// The gateway's own tools.
-const RESERVED: [&str; 3] = ["list_datasets", "describe_dataset", "query_dataset"];
+pub const DATASET_TOOLS: [&str; 3] = [LIST_DATASETS, DESCRIBE_DATASET, QUERY_DATASET];
+/// The gateway's tool that lists the datasets.
+pub const LIST_DATASETS: &str = "list_datasets";
+/// The gateway's tool that describes one dataset.
+pub const DESCRIBE_DATASET: &str = "describe_dataset";
+/// The gateway's tool that runs a query.
+pub const QUERY_DATASET: &str = "query_dataset";
 
 /// Every rule that these manifests break together: a name declared twice, too many of a thing, a role taken twice.
 pub fn conflicts(manifests: &[&DescribeResponse]) -> Vec<String> {
@@ -101,7 +107,10 @@ fn common_faults(name: &str, description: &str, longest: usize, reserved: &[Stri
             is_identifier,
             format!("a name is a letter, then letters, digits or _, and has at most {MAX_NAME} characters"),
         ),
-        (!RESERVED.contains(&name) && !reserved.iter().any(|taken| taken == name), "the name is reserved".to_owned()),
+        (
+            !DATASET_TOOLS.contains(&name) && !reserved.iter().any(|taken| taken == name),
+            "the name is reserved".to_owned(),
+        ),
         (description.chars().count() <= longest, format!("its description has more than {longest} characters")),
     ];
     rules.into_iter().filter(|(holds, _)| !holds).map(|(_, fault)| fault).collect()

@@ -2,21 +2,29 @@
 //!
 //! A change names the version or revision that it builds on, and is made only if that is still the current one.
 
+use std::sync::Arc;
+
 use serde_json::json;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Row};
 
 use crate::connection::Connection;
-use crate::store::in_time;
-use crate::{Error, Ops, Person, Result, digest, now};
+use crate::store::{Store, with_timeout};
+use crate::{Error, Person, Result, digest, now};
 
 const VERSIONS_KEPT: i64 = 200;
 
 const ACCESS: &str = "owner, owner_tenant, visibility, shares, share_tenants, access_revision";
 
-/// An agent as it stands.
-pub struct Registered {
+/// The agents' part of the store.
+#[derive(Clone)]
+pub struct AgentStore {
+    pub(crate) store: Arc<Store>,
+}
+
+/// An agent's current version.
+pub struct StoredAgent {
     /// The name in its manifest.
     pub name: String,
     /// Counts from 1.
@@ -24,12 +32,12 @@ pub struct Registered {
     /// That version's JSON.
     pub manifest: String,
     /// Who may use it.
-    pub access: Access,
+    pub access: AgentAccess,
 }
 
 /// Who may use and edit an agent, beside the admins.
 #[derive(Clone)]
-pub struct Access {
+pub struct AgentAccess {
     /// With an empty subject, nobody.
     pub owner: Person,
     /// Whether it is for its owner and its shares alone.
@@ -41,7 +49,7 @@ pub struct Access {
 }
 
 /// One save of a manifest.
-pub struct Version {
+pub struct AgentVersion {
     /// Counts from 1.
     pub number: i64,
     /// When it was saved, by [`now`].
@@ -50,9 +58,9 @@ pub struct Version {
     pub author: String,
 }
 
-impl Ops {
+impl AgentStore {
     /// Every agent that has ever been registered, or the one with this name.
-    pub async fn agents(&self, only: Option<&str>) -> Result<Vec<Registered>> {
+    pub async fn agents(&self, only: Option<&str>) -> Result<Vec<StoredAgent>> {
         let one = if only.is_some() { "AND name = $2" } else { "" };
         let select = format!(
             "SELECT name, version, manifest, {ACCESS} \
@@ -60,7 +68,7 @@ impl Ops {
         );
         let select = sqlx::query(AssertSqlSafe(select)).bind(&self.store.project);
         let select = only.into_iter().fold(select, |select, name| select.bind(name));
-        in_time(async { select.fetch_all(self.store.pool().await?).await?.iter().map(registered).collect() }).await
+        with_timeout(async { select.fetch_all(self.store.pool().await?).await?.iter().map(registered).collect() }).await
     }
 
     /// Makes a file's manifest the next version, unless it is what last came from the file. Says whether it did.
@@ -69,7 +77,7 @@ impl Ops {
             ON CONFLICT (project, name) DO UPDATE SET file_digest = $3, version = cortex_agents.version + 1 \
             WHERE cortex_agents.file_digest <> $3";
         let upsert = sqlx::query(UPSERT).bind(&self.store.project).bind(name).bind(digest(manifest));
-        in_time(self.add_version(upsert, name, "", manifest)).await
+        with_timeout(self.add_version(upsert, name, "", manifest)).await
     }
 
     /// Saves the version after `base`. Says false, and changes nothing, if there is one already.
@@ -77,24 +85,24 @@ impl Ops {
         const ADVANCE: &str =
             "UPDATE cortex_agents SET version = version + 1 WHERE project = $1 AND name = $2 AND version = $3";
         let advance = sqlx::query(ADVANCE).bind(&self.store.project).bind(name).bind(base);
-        in_time(self.add_version(advance, name, author, manifest)).await
+        with_timeout(self.add_version(advance, name, author, manifest)).await
     }
 
     /// Says false, and changes nothing, unless `access.revision` is the current one.
-    pub async fn set_agent_access(&self, name: &str, access: &Access) -> Result<bool> {
-        in_time(async {
+    pub async fn set_agent_access(&self, name: &str, access: &AgentAccess) -> Result<bool> {
+        with_timeout(async {
             set_access(&mut self.store.pool().await?.acquire().await?, &self.store.project, name, access).await
         })
         .await
     }
 
     /// Newest first.
-    pub async fn agent_versions(&self, name: &str) -> Result<Vec<Version>> {
+    pub async fn agent_versions(&self, name: &str) -> Result<Vec<AgentVersion>> {
         const SELECT: &str =
             "SELECT version, at, author FROM cortex_agent_versions WHERE project = $1 AND name = $2 ORDER BY 1 DESC";
         let select = sqlx::query_as(SELECT).bind(&self.store.project).bind(name);
-        let rows = in_time(async { Ok(select.fetch_all(self.store.pool().await?).await?) }).await?;
-        Ok(rows.into_iter().map(|(number, at, author)| Version { number, at, author }).collect())
+        let rows = with_timeout(async { Ok(select.fetch_all(self.store.pool().await?).await?) }).await?;
+        Ok(rows.into_iter().map(|(number, at, author)| AgentVersion { number, at, author }).collect())
     }
 
     /// One version's JSON.
@@ -102,7 +110,7 @@ impl Ops {
         const SELECT: &str =
             "SELECT manifest FROM cortex_agent_versions WHERE project = $1 AND name = $2 AND version = $3";
         let select = sqlx::query_scalar(SELECT).bind(&self.store.project).bind(name).bind(version);
-        in_time(async { Ok(select.fetch_optional(self.store.pool().await?).await?) }).await
+        with_timeout(async { Ok(select.fetch_optional(self.store.pool().await?).await?) }).await
     }
 
     /// Adds it only if `advance` gives the agent's row a new number, and says whether it did.
@@ -153,7 +161,7 @@ pub(crate) async fn assign_tenants<'t>(
     Ok(())
 }
 
-async fn set_access(connection: &mut Connection, project: &str, name: &str, access: &Access) -> Result<bool> {
+async fn set_access(connection: &mut Connection, project: &str, name: &str, access: &AgentAccess) -> Result<bool> {
     const UPDATE: &str = "UPDATE cortex_agents SET owner = $1, owner_tenant = $2, visibility = $3, shares = $4, \
         share_tenants = $5, access_revision = access_revision + 1 WHERE project = $6 AND name = $7 AND access_revision = $8";
     let (subjects, tenants): (Vec<_>, Vec<_>) =
@@ -164,18 +172,18 @@ async fn set_access(connection: &mut Connection, project: &str, name: &str, acce
     Ok(update.bind(project).bind(name).bind(access.revision).execute(connection).await?.rows_affected() == 1)
 }
 
-fn registered(row: &AnyRow) -> Result<Registered> {
+fn registered(row: &AnyRow) -> Result<StoredAgent> {
     let (name, version) = (row.try_get("name")?, row.try_get("version")?);
-    Ok(Registered { name, version, manifest: row.try_get("manifest")?, access: access(row)? })
+    Ok(StoredAgent { name, version, manifest: row.try_get("manifest")?, access: access(row)? })
 }
 
-fn access(row: &AnyRow) -> Result<Access> {
+fn access(row: &AnyRow) -> Result<AgentAccess> {
     let list = |column| -> Result<Vec<String>> {
         let damaged = |error| Error::Unavailable(format!("an agent's shares are damaged: {error}"));
         serde_json::from_str(&row.try_get::<String, _>(column)?).map_err(damaged)
     };
     let tenants = list("share_tenants")?.into_iter().chain(std::iter::repeat(String::new()));
-    Ok(Access {
+    Ok(AgentAccess {
         owner: Person { subject: row.try_get("owner")?, tenant: row.try_get("owner_tenant")? },
         is_private: row.try_get::<String, _>("visibility")? != "everyone",
         shares: list("shares")?.into_iter().zip(tenants).map(|(subject, tenant)| Person { subject, tenant }).collect(),

@@ -4,43 +4,35 @@
 //! Each project sees its own rows alone.
 
 mod agents;
-mod approvals;
 mod audit;
-mod clients;
+mod auth;
 mod connection;
-mod exchange;
-mod grants;
-mod handovers;
-mod ledger;
-mod lookup;
+mod engine;
 mod migrate;
 mod paging;
 mod person;
+mod runs;
 mod secret;
-mod sign_ins;
 mod store;
-mod tenancy;
 mod upkeep;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use cortex_host_config::{Document, Interval, Place, Problems};
+use cortex_host_config::{Document, Interval, Location, Problems};
 use serde::Deserialize;
 
-pub use self::agents::{Access, Registered, Version};
-pub use self::approvals::Approval;
-pub use self::audit::Entry;
-pub use self::clients::Client;
-pub use self::exchange::Tokens;
-pub use self::grants::{Grant, Kind, MAX_LIFETIME_HOURS, Terms};
-pub use self::ledger::{LedgerEntry, RunRecord, ToolUse};
-pub use self::lookup::{Credential, Purpose};
-pub use self::paging::Filter;
+pub use self::agents::{AgentAccess, AgentStore, AgentVersion, StoredAgent};
+pub use self::audit::{AuditEntry, AuditLog};
+pub use self::auth::{
+    AuthStore, Client, Grant, GrantKind, GrantTerms, MAX_LIFETIME_HOURS, ProviderSession, Purpose, SignIn, SignInState,
+    TokenPair, ValidSecret,
+};
+pub use self::paging::LogFilter;
 pub use self::person::{Person, Tenancy, TenantClaim};
+pub use self::runs::{ApprovalState, LedgerEntry, RunRecord, RunStore, ToolUse};
 pub use self::secret::{digest, random};
-pub use self::sign_ins::{Confirmation, SignIn, Standing};
 use self::store::Store;
 
 const DEFAULT_URL: &str = "sqlite://cortex-ops.db";
@@ -87,33 +79,44 @@ impl From<sqlx::Error> for Error {
 
 type Result<T> = std::result::Result<T, Error>;
 
-/// One project's view of the store. Its background work ends when the last clone is dropped.
+/// One project's view of the store, with a handle for each part. Background work ends when the last handle is dropped.
 #[derive(Clone)]
 pub struct Ops {
+    /// Tokens, sessions, OAuth and tenants.
+    pub auth: AuthStore,
+    /// The audit log.
+    pub audit: AuditLog,
+    /// The agents' versions and access.
+    pub agents: AgentStore,
+    /// The ledger and approvals.
+    pub runs: RunStore,
     store: Arc<Store>,
-    lookups: lookup::Lookups,
-    log: audit::Log,
 }
 
 impl Ops {
     /// Reads `[ops]`, and opens nothing yet. It needs a Tokio runtime.
     pub fn configure(document: &Document, project: &str, problems: &mut Problems) -> Option<Self> {
         let settings: Settings = document.section("ops", problems);
-        let mut report = |key, cause| problems.add(Place::section("ops").key(key), cause);
+        let mut report = |key, cause| problems.add(Location::section("ops").key(key), cause);
         let retention = settings.audit_retention.up_to_hours(MAX_LIFETIME_HOURS);
         let retention = retention.map_err(|cause| report("audit_retention", cause));
         let store = Store::new(&settings.url, document.directory(), project).map_err(|cause| report("url", cause));
         let store = Arc::new(store.ok()?);
         let limits = upkeep::Limits { age: retention.ok()?, entries: settings.audit_max_entries.get() };
-        let log = audit::Log::start(Arc::clone(&store), settings.audit, settings.audit_inputs);
         tokio::spawn(upkeep::run(Arc::downgrade(&store), limits));
-        Some(Self { lookups: lookup::Lookups::start(Arc::clone(&store)), store, log })
+        Some(Self {
+            auth: AuthStore::start(Arc::clone(&store)),
+            audit: AuditLog::start(Arc::clone(&store), settings.audit, settings.audit_inputs),
+            agents: AgentStore { store: Arc::clone(&store) },
+            runs: RunStore { store: Arc::clone(&store), keeps_inputs: settings.audit_inputs },
+            store,
+        })
     }
 
     /// Reports a store that could not be used. It creates and migrates nothing.
     pub async fn check(&self, problems: &mut Problems) {
         if let Err(Error::Unavailable(cause) | Error::Refused(cause)) = self.store.check().await {
-            problems.add(Place::section("ops").key("url"), cause);
+            problems.add(Location::section("ops").key("url"), cause);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::{AssertSqlSafe, Executor};
 
 use crate::connection::Connection;
-use crate::store::Engine;
+use crate::engine::Engine;
 use crate::{Error, Result};
 
 /// A released one never changes.

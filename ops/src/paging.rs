@@ -3,12 +3,15 @@
 use sqlx::AssertSqlSafe;
 use sqlx::any::AnyRow;
 
-use crate::store::in_time;
-use crate::{Ops, Result};
+use crate::Result;
+use crate::store::{Store, with_timeout};
+
+/// The tables that grow with use, and so have a retention and a cap.
+pub(crate) const LOGS: [&str; 2] = ["cortex_audit", "cortex_ledger"];
 
 /// Which entries to read.
 #[derive(Default)]
-pub struct Filter<'f> {
+pub struct LogFilter<'f> {
     /// One subject's, or everyone's.
     pub subject: Option<&'f str>,
     /// Of that subject's, one tenant's.
@@ -17,9 +20,15 @@ pub struct Filter<'f> {
     pub before: Option<i64>,
 }
 
-impl Ops {
+impl Store {
     /// Newest first. Each row has its `id` before `columns`.
-    pub(crate) async fn page(&self, table: &str, columns: &str, filter: Filter<'_>, most: i64) -> Result<Vec<AnyRow>> {
+    pub(crate) async fn page(
+        &self,
+        table: &str,
+        columns: &str,
+        filter: LogFilter<'_>,
+        most: i64,
+    ) -> Result<Vec<AnyRow>> {
         let own = match (filter.subject, filter.tenant) {
             (Some(_), Some(_)) => "AND subject = $4 AND tenant = $5",
             (Some(_), None) => "AND subject = $4",
@@ -30,10 +39,10 @@ impl Ops {
         let select = format!(
             "SELECT id, {columns} FROM {table} WHERE {project} = $1 AND id < $2 {own} ORDER BY id DESC LIMIT $3"
         );
-        let select = sqlx::query(AssertSqlSafe(select)).bind(&self.store.project);
+        let select = sqlx::query(AssertSqlSafe(select)).bind(&self.project);
         let select = select.bind(filter.before.unwrap_or(i64::MAX)).bind(most);
         let person = filter.subject.into_iter().chain(filter.subject.and(filter.tenant));
         let select = person.fold(select, |select, part| select.bind(part.replace('\0', "")));
-        in_time(async { Ok(select.fetch_all(self.store.pool().await?).await?) }).await
+        with_timeout(async { Ok(select.fetch_all(self.pool().await?).await?) }).await
     }
 }

@@ -1,7 +1,7 @@
-//! Opens the store, and has the few things that the two engines spell differently.
+//! Opens, creates and checks the store.
 
 use std::fs::OpenOptions;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use percent_encoding::percent_decode_str;
 use tokio::sync::OnceCell;
 
 use crate::connection::{Pool, Transaction};
+use crate::engine::Engine;
 use crate::{Error, Result, migrate};
 
 const TIMEOUT: Duration = Duration::from_secs(8);
@@ -20,29 +21,6 @@ pub(crate) struct Store {
     pool: Pool,
     /// Set once the store exists and has this release's version.
     is_migrated: Arc<OnceCell<()>>,
-}
-
-#[derive(Clone)]
-pub(crate) enum Engine {
-    Sqlite(PathBuf),
-    Postgres,
-}
-
-impl Engine {
-    /// A table with a `value` for each entry of the JSON list in `$1`. It keeps a batch of any size to one statement.
-    pub(crate) fn entries_of_list(&self) -> &'static str {
-        match self {
-            Self::Sqlite(_) => "jsonb_each($1)",
-            Self::Postgres => "jsonb_array_elements(CAST($1 AS jsonb))",
-        }
-    }
-
-    pub(crate) fn serial_key(&self) -> &'static str {
-        match self {
-            Self::Sqlite(_) => "INTEGER PRIMARY KEY",
-            Self::Postgres => "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
-        }
-    }
 }
 
 impl Store {
@@ -82,7 +60,7 @@ impl Store {
     }
 
     /// Neither creates nor migrates it.
-    pub(crate) fn as_it_stands(&self) -> Result<&Pool> {
+    pub(crate) fn pool_without_migrating(&self) -> Result<&Pool> {
         self.exists().then_some(&self.pool).ok_or_else(|| Error::Unavailable("it does not exist yet".to_owned()))
     }
 
@@ -97,7 +75,7 @@ impl Store {
         if !self.exists() {
             return Ok(());
         }
-        in_time(async {
+        with_timeout(async {
             self.pool.try_connecting().await?;
             migrate::check(&mut self.pool.acquire().await?, &self.engine).await
         })
@@ -126,7 +104,7 @@ async fn open(pool: &Pool, engine: &Engine) -> Result<()> {
         check_folder(file)?;
         create_private(file)?;
     }
-    in_time(async { Ok(pool.try_connecting().await?) }).await?;
+    with_timeout(async { Ok(pool.try_connecting().await?) }).await?;
     migrate::run(pool.acquire().await?, engine).await
 }
 
@@ -144,7 +122,7 @@ fn create_private(file: &Path) -> Result<()> {
     }
 }
 
-pub(crate) async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) async fn with_timeout<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let timed_out = |_| Error::Unavailable(format!("it did not answer within {TIMEOUT:?}"));
     tokio::time::timeout(TIMEOUT, work).await.map_err(timed_out)?
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use sqlx::AssertSqlSafe;
 
-use crate::store::{Store, in_time};
-use crate::tenancy::LOGS;
+use crate::paging::LOGS;
+use crate::store::{Store, with_timeout};
 use crate::{Result, now};
 
 const INTERVAL: Duration = Duration::from_secs(60);
@@ -41,7 +41,7 @@ async fn sweep(store: &Store, limits: &Limits) -> Result<()> {
     // A new one is stored just before its session.
     const UNUSED: &str =
         "DELETE FROM cortex_sign_ins WHERE fresh_until < $1 AND id NOT IN (SELECT sign_in FROM cortex_grants)";
-    in_time(async {
+    with_timeout(async {
         let pool = store.pool().await?;
         for table in ["cortex_grants", "cortex_secrets", "cortex_clients", "cortex_approvals", "cortex_handovers"] {
             let delete = format!("DELETE FROM {table} WHERE expires_at < $1");
@@ -51,7 +51,7 @@ async fn sweep(store: &Store, limits: &Limits) -> Result<()> {
     })
     .await?;
     for table in LOGS {
-        while in_time(delete_old(store, table, limits.age)).await? == STEP as u64 {}
+        while with_timeout(delete_old(store, table, limits.age)).await? == STEP as u64 {}
         trim(store, table, limits.entries.into()).await?;
     }
     Ok(())
@@ -74,7 +74,7 @@ async fn trim(store: &Store, table: &str, most: i64) -> Result<()> {
     let people: Vec<(String, String, i64)> = select.fetch_all(store.pool().await?).await?;
     let share = fair_share(people.iter().map(|(.., count)| *count).collect(), most);
     for (subject, tenant, _) in people.iter().filter(|(.., count)| *count > share) {
-        while in_time(trim_some(store, table, [&store.project, subject, tenant], share)).await? {}
+        while with_timeout(trim_some(store, table, [&store.project, subject, tenant], share)).await? {}
     }
     Ok(())
 }

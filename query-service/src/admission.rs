@@ -47,7 +47,7 @@ struct User {
 }
 
 /// A place among the running queries, or in the queue for one. Dropping it gives the place up.
-pub(crate) struct Place<'a> {
+pub(crate) struct Permit<'a> {
     admission: &'a Admission,
     user: UserKey,
     queued: Option<(u64, oneshot::Receiver<()>)>,
@@ -59,7 +59,7 @@ impl Admission {
     }
 
     /// `None` if the query is turned away.
-    pub(crate) async fn enter(&self, user: UserKey) -> Option<Place<'_>> {
+    pub(crate) async fn enter(&self, user: UserKey) -> Option<Permit<'_>> {
         let mut place = self.join(user)?;
         if let Some((_, turn)) = &mut place.queued {
             let _counted = WAITING.hold(1, &[]);
@@ -72,14 +72,14 @@ impl Admission {
         Some(place)
     }
 
-    fn join(&self, key: UserKey) -> Option<Place<'_>> {
+    fn join(&self, key: UserKey) -> Option<Permit<'_>> {
         let state = &mut *self.lock();
         let (own_running, own_waiting) =
             state.users.get(&key).map_or((0, 0), |user| (user.running, user.waiting.len()));
         if state.running < self.limits.running && own_running < self.limits.running_per_user {
             state.running += 1;
             state.users.entry(key).or_default().running += 1;
-            return Some(Place { admission: self, user: key, queued: None });
+            return Some(Permit { admission: self, user: key, queued: None });
         }
         if state.waiting == self.limits.waiting {
             state.last_refusal = Some(Instant::now());
@@ -92,7 +92,7 @@ impl Admission {
         state.tickets += 1;
         state.waiting += 1;
         state.users.entry(key).or_default().waiting.push_back((state.tickets, call));
-        Some(Place { admission: self, user: key, queued: Some((state.tickets, turn)) })
+        Some(Permit { admission: self, user: key, queued: Some((state.tickets, turn)) })
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -120,7 +120,7 @@ impl State {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let state = &mut *self.admission.lock();
         let Some(user) = state.users.get_mut(&self.user) else { return };
@@ -152,11 +152,11 @@ mod tests {
 
     use super::*;
 
-    type Entering<'a> = Pin<Box<dyn Future<Output = Option<Place<'a>>> + 'a>>;
+    type Entering<'a> = Pin<Box<dyn Future<Output = Option<Permit<'a>>> + 'a>>;
 
     const LIMITS: Limits = Limits { running: 2, running_per_user: 1, waiting: 3, wait: Duration::from_secs(1) };
 
-    fn poll<'a>(entering: &mut Entering<'a>) -> Poll<Option<Place<'a>>> {
+    fn poll<'a>(entering: &mut Entering<'a>) -> Poll<Option<Permit<'a>>> {
         entering.now_or_never().map_or(Poll::Pending, Poll::Ready)
     }
 
@@ -198,7 +198,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn no_place_is_lost_however_queries_leave() {
         let (admission, mut random) = (Admission::new(LIMITS), fastrand::Rng::with_seed(1));
-        let (mut waiting, mut running): (Vec<Entering<'_>>, Vec<Place<'_>>) = Default::default();
+        let (mut waiting, mut running): (Vec<Entering<'_>>, Vec<Permit<'_>>) = Default::default();
         for _ in 0..5000 {
             match random.u8(..6) {
                 0 | 1 => waiting.push(Box::pin(admission.enter(random.u64(..3)))),

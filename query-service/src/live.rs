@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, PoisonError, RwLock, Weak};
 
-use cortex_host_config::{Place, Problems};
+use cortex_host_config::{Location, Problems};
 use cortex_host_proto::query::v1 as wire;
 use serde_json::Value as Json;
 use tokio::sync::Mutex;
@@ -133,7 +133,7 @@ impl Live {
 
     async fn rebuild(&self) -> Result<Engine, String> {
         let mut problems = Problems::default();
-        let place = |key| Place::section("database").key(key);
+        let place = |key| Location::section("database").key(key);
         let outage = |problems: &Problems| problems.under(&place("url")).collect::<Vec<_>>().join("; ");
         let (database, schema) = self.blueprint.connect(&mut problems).await.ok_or_else(|| outage(&problems))?;
         let datasets = self.baseline.without_dropped_columns(&self.blueprint.datasets, &schema);

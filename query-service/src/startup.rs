@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cortex_host_config::{Document, Place, Problems};
+use cortex_host_config::{Document, Location, Problems};
 use tokio::sync::Semaphore;
 
 use crate::answer::Answer;
@@ -39,7 +39,7 @@ impl Blueprint {
     }
 
     pub(crate) async fn connect(&self, problems: &mut Problems) -> Option<(Database, Schema)> {
-        let (settings, place) = (&self.database, |key| Place::section("database").key(key));
+        let (settings, place) = (&self.database, |key| Location::section("database").key(key));
         for (key, interval) in [
             ("query_timeout", settings.query_timeout),
             ("queue_timeout", settings.queue_timeout),
@@ -93,7 +93,7 @@ impl Blueprint {
         if let Some(sql) = &settings.claims_query {
             let tried = try_claims_query(sql, &catalog, &database, schema).await;
             claims_query =
-                tried.map_err(|cause| problems.add(Place::section("database").key("claims_query"), cause)).ok();
+                tried.map_err(|cause| problems.add(Location::section("database").key("claims_query"), cause)).ok();
         }
         Engine {
             claims_query,
@@ -130,7 +130,7 @@ async fn try_claims_query(
 async fn try_templates(catalog: &Catalog, database: &Database, problems: &mut Problems) {
     let claims = catalog.claims.samples();
     for (name, dataset) in &catalog.datasets {
-        let place = Place::section("datasets").key(name);
+        let place = Location::section("datasets").key(name);
         let mut templates: Vec<_> = dataset.rows.scope.iter().map(|scope| (place.key("scope"), scope, None)).collect();
         for (name, column) in &dataset.columns {
             if let Field::Computed(template) = &column.field {
@@ -147,7 +147,7 @@ async fn try_templates(catalog: &Catalog, database: &Database, problems: &mut Pr
                 Err(RunError::BadData(_)) if is_under_policies => {}
                 Err(error @ (RunError::Timeout | RunError::Unreachable(_))) => {
                     return problems
-                        .add(Place::section("database").key("url"), format!("cannot check {place}: {error}"));
+                        .add(Location::section("database").key("url"), format!("cannot check {place}: {error}"));
                 }
                 Err(error) => problems.add(place, format!("the database refuses this SQL: {error}")),
             }

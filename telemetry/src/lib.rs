@@ -2,6 +2,7 @@
 //!
 //! Spans are the host's own, and never hold a literal, a claim, a token or a row.
 
+mod attributes;
 #[cfg(feature = "export")]
 mod exporters;
 #[cfg(feature = "grpc")]
@@ -16,6 +17,7 @@ mod propagators;
 mod setup;
 mod throttle;
 
+pub use attributes::{MAX_TRACED_TEXT, record_id};
 #[cfg(feature = "grpc")]
 pub use grpc::{TracedClient, TracedServer};
 pub use metrics::{Durations, Held, Level, Tally};

@@ -4,7 +4,7 @@ use std::env;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use cortex_host_config::{Document, Interval, Keys, Place, Problems};
+use cortex_host_config::{Document, Interval, Keys, Location, Problems};
 use indexmap::IndexMap;
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde::Deserialize;
@@ -46,7 +46,7 @@ impl Models {
     pub(crate) fn configure(document: &Document, problems: &mut Problems) -> Option<Self> {
         let Settings { provider, base_url, api_key, default, catalogue, max_tokens, reasoning_effort, timeout } =
             document.section("model", problems);
-        let mut report = |key, cause: &str| problems.add(Place::section("model").key(key), cause);
+        let mut report = |key, cause: &str| problems.add(Location::section("model").key(key), cause);
         if default.trim().is_empty() {
             report("default", "name the model for agents that name none");
         } else if !catalogue.is_empty() && !catalogue.contains_key(&default) {

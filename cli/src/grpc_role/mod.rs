@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
-use cortex_host_config::{Keys, Place};
+use cortex_host_config::{Keys, Location};
 use cortex_host_query_service::QueryService;
 use tokio::net::{TcpListener, lookup_host};
 use tokio_rustls::rustls::ServerConfig;
@@ -65,9 +65,9 @@ impl Role {
 
         let first_mode = OnceLock::new();
         let served = Reloading::start(config, Default::default(), async |mut configuration: Configuration| {
-            let (hop, place) = (configuration.hop(self.section), |key| Place::section(self.section).key(key));
-            let mode = hop.server_tls.as_ref().map(ServerTls::is_mutual);
-            if hop.key.is_none() && mode != Some(true) && !addresses.iter().all(|address| address.ip().is_loopback()) {
+            let (link, place) = (configuration.link(self.section), |key| Location::section(self.section).key(key));
+            let mode = link.server_tls.as_ref().map(ServerTls::is_mutual);
+            if link.key.is_none() && mode != Some(true) && !addresses.iter().all(|address| address.ip().is_loopback()) {
                 let message = format!("{}, so it needs a key or mutual TLS to listen on {listen}", self.danger);
                 configuration.problems.add(place("key"), message);
             }
@@ -75,8 +75,8 @@ impl Role {
             if *first_mode.get_or_init(|| mode) != mode {
                 configuration.problems.add(place("server_tls"), "turning TLS or mutual TLS on or off takes a restart");
             }
-            let tls = hop.server_tls.and_then(|tls| tls.load(self.section, &mut configuration));
-            let service = build(&mut configuration, hop.key).await;
+            let tls = link.server_tls.and_then(|tls| tls.load(self.section, &mut configuration));
+            let service = build(&mut configuration, link.key).await;
             Ok(Served { service: configuration.accept_to_serve(service)?, tls })
         })
         .await?;

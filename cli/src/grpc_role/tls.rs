@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use cortex_host_config::{Document, Place};
+use cortex_host_config::{Document, Location};
 use futures_util::{Stream, StreamExt};
 use serde::Deserialize;
 use tokio::net::TcpStream;
@@ -43,7 +43,7 @@ impl ServerTls {
         section: &str,
         Configuration { document, problems, .. }: &mut Configuration,
     ) -> Option<Arc<ServerConfig>> {
-        let report = |cause| problems.add(Place::section(section).key("server_tls"), format!("{cause:#}"));
+        let report = |cause| problems.add(Location::section(section).key("server_tls"), format!("{cause:#}"));
         self.read(document).map_err(report).ok().map(Arc::new)
     }
 

@@ -14,21 +14,21 @@ use maud::html;
 use serde_json::{Value, json};
 
 use super::page::{self, Page};
-use super::session::{Posted, Visitor};
-use crate::agents::{Agent, Errand, Event, Running};
-use crate::form::{Form, link};
-use crate::refusal::{Refusal, UNBUFFERED};
+use super::session::{Session, SessionForm};
+use super::widgets;
+use crate::http::form::{Form, link};
+use crate::http::response::UNBUFFERED;
+use cortex_host_core::Error;
+use cortex_host_core::agents::Agent;
+use cortex_host_core::runs::{RunEvent, RunHandle, RunRequest};
 
-/// Older exchanges are left out.
-const MAX_HISTORY_BYTES: usize = 128 * 1024;
-/// Stands for them, or the model would take the rest for the whole chat.
-const LEFT_OUT: [&str; 2] =
-    ["[The earlier part of this chat is left out here.]", "If a question needs that part, I will say that I lack it."];
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-pub(super) async fn open(visitor: Visitor, uri: Uri) -> Page {
-    let (agents, pinned) = (visitor.agents()?, pinned(&visitor, &Form::of_query(&uri)?).await?);
-    let (roster, stock) = (agents.roster(&visitor.caller).await?, agents.stock().await?);
+pub(super) async fn open(session: Session, uri: Uri) -> Page {
+    let agents = session.runner()?.agents();
+    let pinned = pinned(&session, &Form::of_query(&uri)?).await?;
+    let roster = agents.roster(&session.caller).await?;
+    let endpoints = agents.endpoints().await?;
     let pinned = pinned.as_ref().map(|agent| &agent.manifest);
     let name = pinned.map_or("", |manifest| &manifest.name);
     let content = html! {
@@ -39,11 +39,11 @@ pub(super) async fn open(visitor: Visitor, uri: Uri) -> Page {
                     aria-current=[(manifest.name == name).then_some("page")] { (manifest.display_name) }
             }
         }
-        @if !stock.obstacle.is_empty() { (page::notice("warning", &stock.obstacle)) }
-        noscript { (page::notice("warning", "The chat needs JavaScript.")) }
+        @if let Some(obstacle) = &endpoints.obstacle { (widgets::notice("warning", obstacle)) }
+        noscript { (widgets::notice("warning", "The chat needs JavaScript.")) }
         div #conversation role="log" {}
         form #chat .card.stack method="post" action="/console/chat" {
-            (visitor.form_token())
+            (session.form_token())
             input type="hidden" name="agent" value=(name);
             textarea.prose name="task" rows="3" required autofocus aria-label="Message" placeholder="Ask a question, or say what to do" {}
             div.row {
@@ -63,81 +63,75 @@ pub(super) async fn open(visitor: Visitor, uri: Uri) -> Page {
             "The orchestrator has the project's datasets and tools, and delegates to its agents. All act as you.",
         ),
     };
-    Ok(page::within(&visitor, "Chat", title, lead, content))
+    Ok(page::within(&session, "Chat", title, lead, content))
 }
 
-pub(super) async fn say(Posted(visitor, form): Posted) -> Page {
-    let running = visitor.agents()?.run(Errand {
-        agent: pinned(&visitor, &form).await?,
-        caller: visitor.caller.clone(),
+pub(super) async fn say(SessionForm(session, form): SessionForm) -> Page {
+    let run = session.runner()?.start(RunRequest {
+        agent: pinned(&session, &form).await?,
+        caller: session.caller.clone(),
         task: form.lines("task"),
         history: history(form.get("history").unwrap_or("[]"))?,
-        approver: Some(visitor.session.prefix.clone()),
+        can_ask: true,
     });
-    let lines = stream::unfold(Some(running), async |running: Option<Running>| {
-        let mut running = running?;
-        let event = tokio::time::timeout(KEEP_ALIVE, running.next()).await.ok();
-        let goes_on = !matches!(event, Some(Event::Ended(_)));
-        Some((Ok::<_, Infallible>(format!("{}\n", event.map_or(json!({}), line))), goes_on.then_some(running)))
+    let lines = stream::unfold(Some(run), async |run: Option<RunHandle>| {
+        let mut run = run?;
+        let event = tokio::time::timeout(KEEP_ALIVE, run.next()).await.ok();
+        let goes_on = !matches!(event, Some(RunEvent::Ended(_)));
+        Some((Ok::<_, Infallible>(format!("{}\n", event.map_or(json!({}), line))), goes_on.then_some(run)))
     });
     Ok(([("content-type", "application/x-ndjson"), UNBUFFERED], Body::from_stream(lines)).into_response())
 }
 
-pub(super) async fn answer(Posted(visitor, form): Posted) -> Page {
-    let (ops, is_yes) = (&visitor.agents()?.calls.ops, form.text("decision") == "approve");
-    match ops.answer(&visitor.session.prefix, form.text("ticket"), is_yes).await? {
+pub(super) async fn answer(SessionForm(session, form): SessionForm) -> Page {
+    match session
+        .host()
+        .approvals
+        .answer(&session.caller, form.text("ticket"), form.text("decision") == "approve")
+        .await?
+    {
         true => Ok(StatusCode::NO_CONTENT.into_response()),
-        false => Err(Refusal::invalid("This question is no longer waiting for an answer.").into()),
+        false => Err(Error::invalid("This question is no longer waiting for an answer.").into()),
     }
 }
 
-async fn pinned(visitor: &Visitor, form: &Form) -> Result<Option<Agent>, Refusal> {
+async fn pinned(session: &Session, form: &Form) -> Result<Option<Agent>, Error> {
     match form.get("agent") {
-        Some(name) => visitor.agents()?.find(&visitor.caller, name).await.map(Some),
+        Some(name) => session.runner()?.agents().find(&session.caller, name).await.map(Some),
         None => Ok(None),
     }
 }
 
-fn history(json: &str) -> Result<Vec<Exchange>, Refusal> {
+fn history(json: &str) -> Result<Vec<Exchange>, Error> {
     let said = serde_json::from_str::<Vec<(String, String)>>(json).ok();
     let said = said.filter(|said| said.iter().all(|(question, answer)| !question.is_empty() && !answer.is_empty()));
-    let said = said.ok_or_else(|| Refusal::invalid("The history must be a list of [question, answer]."))?;
-    let mut bytes = 0;
-    let fits = |(question, answer): &(String, String)| {
-        bytes += question.len() + answer.len();
-        bytes <= MAX_HISTORY_BYTES
-    };
-    let count = said.len();
-    let mut recent: Vec<_> = said.into_iter().rev().take_while(fits).collect();
-    if recent.len() < count {
-        recent.push(LEFT_OUT.map(str::to_owned).into());
-    }
-    Ok(recent.into_iter().rev().map(|(question, answer)| Exchange { question, answer }).collect())
+    let said = said.ok_or_else(|| Error::invalid("The history must be a list of [question, answer]."))?;
+    Ok(said.into_iter().map(|(question, answer)| Exchange { question, answer }).collect())
 }
 
-fn line(event: Event) -> Value {
+fn line(event: RunEvent) -> Value {
     let (kind, markup) = match &event {
-        Event::CallBegan { name, input } => (
+        RunEvent::CallBegan { name, input } => (
             "call",
             html! {
                 div.call { details { summary { code { (name) } " " span.badge { "running" } } pre { (input) } } }
             },
         ),
-        Event::CallEnded { is_error: false } => ("result", html! { span.badge.good { "done" } }),
-        Event::CallEnded { is_error: true } => ("result", html! { span.badge.error { "refused" } }),
-        Event::Asks(asked) => (
+        RunEvent::CallEnded { is_error: false } => ("result", html! { span.badge.good { "done" } }),
+        RunEvent::CallEnded { is_error: true } => ("result", html! { span.badge.error { "refused" } }),
+        RunEvent::NeedsApproval(request) => (
             "question",
             html! {
                 form.card.question {
-                    p { "Run the tool " code { (asked.tool) } " with this input?" }
-                    pre { (asked.input) }
-                    input type="hidden" name="ticket" value=(asked.ticket);
+                    p { "Run the tool " code { (request.tool) } " with this input?" }
+                    pre { (request.input) }
+                    input type="hidden" name="ticket" value=(request.ticket);
                     p.row { button.primary value="approve" { "Approve" } button value="decline" { "Decline" } }
                 }
             },
         ),
-        Event::Ended(Ok(answer)) => ("answer", html! { div.said.theirs { (answer) } }),
-        Event::Ended(Err(refusal)) => ("failure", page::notice("error", &refusal.detail)),
+        RunEvent::Ended(Ok(answer)) => ("answer", html! { div.said.theirs { (answer) } }),
+        RunEvent::Ended(Err(error)) => ("failure", widgets::notice("error", &error.detail)),
     };
     json!({ "kind": kind, "html": markup.into_string() })
 }

@@ -1,20 +1,21 @@
-//! The datasets and their relations, as far as the visitor may read them.
+//! The datasets and their relations, as far as the signed-in person may read them.
 
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
 use cortex_host_proto::query::v1::Relation;
 use maud::{Markup, html};
 
-use super::page::{self, Page, counted};
-use super::session::Visitor;
-use crate::datasets::column_type;
-use crate::form::link;
-use crate::refusal::Refusal;
+use super::page::{self, Page};
+use super::session::Session;
+use super::widgets::{self, counted};
+use crate::http::form::link;
+use cortex_host_core::Error;
+use cortex_host_core::datasets::column_type;
 
-pub(super) async fn all(visitor: Visitor) -> Page {
-    let datasets = visitor.portal.calls.datasets(&visitor.caller, None).await?;
+pub(super) async fn all(session: Session) -> Page {
+    let datasets = session.host().datasets.list(&session.caller).await?;
     let content = html! {
-        @if datasets.is_empty() { (page::empty("There is no dataset that you may read.")) }
+        @if datasets.is_empty() { (widgets::empty("There is no dataset that you may read.")) }
         div.grid {
             @for dataset in &datasets {
                 section.card {
@@ -25,13 +26,12 @@ pub(super) async fn all(visitor: Visitor) -> Page {
             }
         }
     };
-    Ok(page::within(&visitor, "Datasets", "Datasets", "What an agent can query when it acts as you.", content))
+    Ok(page::within(&session, "Datasets", "Datasets", "What an agent can query when it acts as you.", content))
 }
 
-pub(super) async fn one(visitor: Visitor, name: Result<Path<String>, PathRejection>) -> Page {
-    let Path(name) = name.map_err(|_| Refusal::invalid("The dataset's name in the path is not UTF-8."))?;
-    let dataset =
-        visitor.portal.calls.datasets(&visitor.caller, Some(&name)).await?.pop().ok_or_else(Refusal::internal)?;
+pub(super) async fn one(session: Session, name: Result<Path<String>, PathRejection>) -> Page {
+    let Path(name) = name.map_err(|_| Error::invalid("The dataset's name in the path is not UTF-8."))?;
+    let dataset = session.host().datasets.describe(&session.caller, &name).await?;
     let columns = html! {
         @for column in &dataset.columns {
             tr {
@@ -60,13 +60,13 @@ pub(super) async fn one(visitor: Visitor, name: Result<Path<String>, PathRejecti
             span.muted { "An answer has at most " (dataset.max_rows) " rows." }
         }
         h2 { "Columns" }
-        (page::table(&["Name", "Type", "About"], columns))
+        (widgets::table(&["Name", "Type", "About"], columns))
         @if !dataset.relations.is_empty() {
             h2 { "Relations" }
-            (page::table(&["Name", "Leads to", "On"], relations))
+            (widgets::table(&["Name", "Leads to", "On"], relations))
         }
     };
-    Ok(page::within(&visitor, "Datasets", &name, &dataset.description, content))
+    Ok(page::within(&session, "Datasets", &name, &dataset.description, content))
 }
 
 fn chip(relation: &Relation) -> Markup {

@@ -7,6 +7,7 @@ mod audit;
 mod chat;
 mod consent;
 mod datasets;
+mod error;
 mod ledger;
 mod page;
 mod paging;
@@ -15,6 +16,7 @@ mod session;
 mod settings;
 mod sign_in;
 mod tools;
+mod widgets;
 
 use std::sync::Arc;
 
@@ -26,10 +28,10 @@ use axum::routing::{get, post};
 use http::Method;
 use http::header::{self, HeaderValue};
 
-use self::page::Trouble;
-use crate::oauth::AUTHORIZE;
-use crate::portal::Portal;
-use crate::refusal::Refusal;
+use self::error::PageError;
+use crate::paths::{AUTHORIZE, SIGN_IN};
+use crate::state::AppState;
+use cortex_host_core::Error;
 
 macro_rules! policy {
     ($($more:literal)?) => {
@@ -42,9 +44,9 @@ const POLICY: &str = policy!("; form-action 'self'; connect-src 'self'");
 /// Browsers apply `form-action` to each redirect after a form too, and this form's lead on to the client.
 const CONSENT_POLICY: &str = policy!();
 
-type Shared = State<Arc<Portal>>;
+type Shared = State<Arc<AppState>>;
 
-pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
+pub(crate) fn routes(state: &Arc<AppState>) -> Router {
     let asset = |kind: &'static str, content: &'static str| get(([(header::CONTENT_TYPE, kind)], content));
     Router::new()
         .route("/", get(Redirect::to("/console")))
@@ -64,7 +66,7 @@ pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
         .route(audit::ASSIGN_PATH, post(audit::assign_tenant))
         .route("/console/settings", get(settings::open).post(settings::mint))
         .route("/console/settings/revoke", post(settings::revoke))
-        .route(sign_in::PATH, get(sign_in::open).post(sign_in::with_token))
+        .route(SIGN_IN, get(sign_in::open).post(sign_in::with_token))
         .route(sign_in::PROVIDER_PATH, get(sign_in::to_provider))
         .route(sign_in::CALLBACK_PATH, get(sign_in::from_provider))
         .route("/console/sign-out", post(sign_in::sign_out))
@@ -73,18 +75,18 @@ pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
         .route("/console/script.js", asset("text/javascript; charset=utf-8", include_str!("script.js")))
         .route("/console/chat.js", asset("text/javascript; charset=utf-8", include_str!("chat.js")))
         .route("/console/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
-        .route_layer(middleware::from_fn_with_state(Arc::clone(portal), guard))
-        .with_state(Arc::clone(portal))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(state), guard))
+        .with_state(Arc::clone(state))
 }
 
 /// The origin's check is what protects the sign-in form, which has no session to derive a token from.
-async fn guard(State(portal): Shared, request: Request, next: Next) -> Response {
+async fn guard(State(state): Shared, request: Request, next: Next) -> Response {
     let policy = if request.uri().path() == AUTHORIZE { CONSENT_POLICY } else { POLICY };
-    let mut response = match portal.address.check_host(request.headers()) {
-        Err(refusal) => Trouble::from(refusal).into_response(),
-        Ok(()) if request.method() == Method::POST && !portal.address.is_from_own_page(request.headers()) => {
-            let why = format!("This form was not sent from a page of {}.", portal.address.url);
-            Trouble::from(Refusal::forbidden(why)).into_response()
+    let mut response = match state.address.check_host(request.headers()) {
+        Err(error) => PageError::from(error).into_response(),
+        Ok(()) if request.method() == Method::POST && !state.address.is_from_own_page(request.headers()) => {
+            let why = format!("This form was not sent from a page of {}.", state.address.url);
+            PageError::from(Error::forbidden(why)).into_response()
         }
         Ok(()) => next.run(request).await,
     };

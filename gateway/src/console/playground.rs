@@ -1,4 +1,4 @@
-//! Runs a query as the visitor, just as MCP would, and shows it as a table.
+//! Runs a query as the signed-in person, just as MCP would, and shows it as a table.
 
 use std::time::Instant;
 
@@ -8,10 +8,11 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 use serde_json::value::RawValue;
 
-use super::page::{self, Page, counted};
-use super::session::{Posted, Visitor};
-use crate::datasets::DatasetCall;
-use crate::form::Form;
+use super::page::{self, Page};
+use super::session::{Session, SessionForm};
+use super::widgets::{self, counted};
+use crate::http::form::Form;
+use cortex_host_core::datasets::QueryRequest;
 
 const FIRST_QUERY: &str = "{\n  \"limit\": 20\n}";
 
@@ -20,40 +21,40 @@ const MAX_CELLS: usize = 20_000;
 const MAX_CELL_CHARACTERS: usize = 500;
 
 /// A link only fills the form in, so that another site cannot make anyone run a query.
-pub(super) async fn open(visitor: Visitor, uri: Uri) -> Page {
-    show(&visitor, &Form::of_query(&uri)?, html! {}).await
+pub(super) async fn open(session: Session, uri: Uri) -> Page {
+    show(&session, &Form::of_query(&uri)?, html! {}).await
 }
 
-pub(super) async fn run(Posted(visitor, form): Posted) -> Page {
+pub(super) async fn run(SessionForm(session, form): SessionForm) -> Page {
     let start = Instant::now();
     let answer = async {
-        let call = DatasetCall::of(form.text("query").as_bytes(), form.get("timeZone").map(str::trim))?;
-        visitor.portal.calls.query(&visitor.caller, form.text("dataset"), &call).await
+        let request = QueryRequest::new(form.text("query").as_bytes(), form.get("timeZone").map(str::trim))?;
+        session.host().datasets.query(&session.caller, form.text("dataset"), &request).await
     };
-    let outcome = match answer.await.map_err(DatasetCall::without_context) {
+    let outcome = match answer.await {
         Ok(answer) => html! {
             p.muted role="status" {
                 (counted(answer.row_count as usize, "row")) " in " (start.elapsed().as_millis()) " ms"
                 @if answer.truncated { ", and more matched" }
             }
             (rows(&answer))
-            @if visitor.is_admin { h2 { "SQL" } (page::snippet(&answer.sql)) }
+            @if !answer.sql.is_empty() { h2 { "SQL" } (widgets::snippet(&answer.sql)) }
         },
-        Err(refusal) => page::notice("error", &refusal.detail),
+        Err(error) => widgets::notice("error", &error.detail),
     };
-    show(&visitor, &form, outcome).await
+    show(&session, &form, outcome).await
 }
 
-async fn show(visitor: &Visitor, form: &Form, outcome: Markup) -> Page {
-    let datasets = match visitor.portal.calls.datasets(&visitor.caller, None).await {
+async fn show(session: &Session, form: &Form, outcome: Markup) -> Page {
+    let datasets = match session.host().datasets.list(&session.caller).await {
         Ok(datasets) => datasets.into_iter().map(|dataset| dataset.name).collect(),
         // What was typed is not lost to an outage.
         Err(_) if form.get("query").is_some() => vec![form.text("dataset").to_owned()],
-        Err(refusal) => return Err(refusal.into()),
+        Err(error) => return Err(error.into()),
     };
     let content = html! {
         form.card.stack method="post" action="/console/playground" {
-            (visitor.form_token())
+            (session.form_token())
             div.row {
                 label { "Dataset"
                     select name="dataset" {
@@ -67,7 +68,7 @@ async fn show(visitor: &Visitor, form: &Form, outcome: Markup) -> Page {
         }
         (outcome)
     };
-    Ok(page::within(visitor, "Playground", "Playground", "Run a query as yourself, just as an agent would.", content))
+    Ok(page::within(session, "Playground", "Playground", "Run a query as yourself, just as an agent would.", content))
 }
 
 fn rows(answer: &RunQueryResponse) -> Markup {

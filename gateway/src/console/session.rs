@@ -4,21 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use cortex_host_ops::{Grant, Person, Purpose, Terms, digest};
+use cortex_host_core::identity::Caller;
+use cortex_host_core::runs::Runner;
+use cortex_host_core::{Error, Host, digest};
 use http::header::{COOKIE, SET_COOKIE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, Method, StatusCode};
+use http::{HeaderMap, HeaderName, Method};
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::page::Trouble;
-use crate::agents::Agents;
-use crate::calls::{Caller, Protocol};
-use crate::form::Form;
-use crate::json::Quoted;
-use crate::oauth::AUTHORIZE;
-use crate::portal::{Address, Portal};
-use crate::refusal::Refusal;
+use super::error::PageError;
+use crate::http::address::Address;
+use crate::http::form::Form;
+use crate::paths::AUTHORIZE;
+use crate::state::AppState;
 
 /// Room for the largest query, with every byte escaped.
 pub(super) const MAX_FORM_BYTES: usize = 1 << 20;
@@ -28,16 +27,14 @@ pub(super) const SESSION: Cookie = Cookie("cortex_session");
 pub(super) struct Cookie(pub(super) &'static str);
 
 /// A signed-in person.
-pub(super) struct Visitor {
-    pub(super) portal: Arc<Portal>,
-    pub(super) session: Grant,
+pub(super) struct Session {
+    pub(super) state: Arc<AppState>,
     pub(super) caller: Caller,
-    pub(super) is_admin: bool,
     form_token: String,
 }
 
-/// A form that its visitor has sent.
-pub(super) struct Posted(pub(super) Visitor, pub(super) Form);
+/// A form that was sent from one of the session's own pages.
+pub(super) struct SessionForm(pub(super) Session, pub(super) Form);
 
 impl Cookie {
     /// Of two with the name, one was planted by a neighbouring site, so neither counts.
@@ -63,86 +60,55 @@ impl Cookie {
     }
 }
 
-impl Visitor {
+impl Session {
     /// What goes into each of their forms.
     pub(super) fn form_token(&self) -> Markup {
         html! { input type="hidden" name="csrf" value=(self.form_token); }
     }
 
-    pub(super) fn agents(&self) -> Result<&Arc<Agents>, Refusal> {
-        let none = || Refusal::invalid("This host has no agents.").with_status(StatusCode::NOT_FOUND);
-        self.portal.agents.as_ref().ok_or_else(none)
+    pub(super) fn host(&self) -> &Host {
+        &self.state.host
     }
 
-    /// Their own access, to hand on.
-    pub(super) fn terms(&self, label: &str) -> Terms {
-        Terms {
-            label: label.to_owned(),
-            person: self.caller.person.clone(),
-            is_known: true,
-            ..self.session.terms.clone()
-        }
-    }
-
-    /// How long what they hand on can last. `None` means that the host can ask about them again.
-    pub(super) async fn time_left(&self) -> Result<Option<Duration>, Refusal> {
-        self.portal.calls.people.time_left(&self.session.terms).await
-    }
-
-    /// Reads `sub (tenant)`. A bare `sub` is of the tenant of `beside`.
-    pub(super) async fn person_named(&self, text: &str, beside: &Person) -> Result<Person, Refusal> {
-        let tenancy = &self.portal.calls.people.tenants.settled().await?.tenancy;
-        match text.strip_suffix(')').and_then(|text| text.rsplit_once(" (")).filter(|_| !tenancy.names().is_empty()) {
-            Some((subject, tenant)) => {
-                Ok(Person { subject: subject.to_owned(), tenant: tenancy.parse(tenant).map_err(Refusal::invalid)? })
-            }
-            None if beside.has_tenant() => Ok(Person { subject: text.to_owned(), tenant: beside.tenant.clone() }),
-            None => Err(Refusal::invalid(format!("Say which tenant {} is of, in parentheses after it.", Quoted(text)))),
-        }
+    pub(super) fn runner(&self) -> Result<&Runner, Error> {
+        self.host().runner.as_deref().ok_or_else(|| Error::not_found("This host has no agents."))
     }
 
     pub(super) fn name(&self) -> String {
-        let claims: Value = serde_json::from_str(&self.caller.claims).unwrap_or_default();
+        let claims: Value = serde_json::from_str(self.caller.claims_json()).unwrap_or_default();
         let name =
             ["name", "email"].into_iter().find_map(|claim| claims[claim].as_str().filter(|name| !name.is_empty()));
-        name.unwrap_or(&self.caller.person.subject).to_owned()
+        name.unwrap_or(&self.caller.person().subject).to_owned()
     }
 }
 
-impl FromRequestParts<Arc<Portal>> for Visitor {
-    type Rejection = Trouble;
+impl FromRequestParts<Arc<AppState>> for Session {
+    type Rejection = PageError;
 
-    async fn from_request_parts(parts: &mut Parts, portal: &Arc<Portal>) -> Result<Self, Trouble> {
-        let secret = SESSION.get(&portal.address, &parts.headers).unwrap_or_default();
+    async fn from_request_parts(parts: &mut Parts, state: &Arc<AppState>) -> Result<Self, PageError> {
+        let secret = SESSION.get(&state.address, &parts.headers).unwrap_or_default();
         let sign_in = || {
             let can_return = parts.method == Method::GET || parts.uri.path() == AUTHORIZE;
-            Trouble::SignIn(
+            PageError::SignIn(
                 parts.uri.path_and_query().filter(|_| can_return).map_or("/console", |path| path.as_str()).to_owned(),
             )
         };
-        let found = portal.calls.ops.find(secret, Purpose::Session).await?.ok_or_else(sign_in)?;
-        let caller = portal.holder(&found.grant, Protocol::Console).await?;
-        Ok(Self {
-            portal: Arc::clone(portal),
-            session: found.grant,
-            is_admin: portal.settings.admins.include(&caller.claims),
-            caller,
-            form_token: digest(&format!("form {secret}")),
-        })
+        let caller = state.host.authenticator.session_caller(secret).await?.ok_or_else(sign_in)?;
+        Ok(Self { state: Arc::clone(state), caller, form_token: digest(&format!("form {secret}")) })
     }
 }
 
-impl FromRequest<Arc<Portal>> for Posted {
-    type Rejection = Trouble;
+impl FromRequest<Arc<AppState>> for SessionForm {
+    type Rejection = PageError;
 
-    async fn from_request(request: Request, portal: &Arc<Portal>) -> Result<Self, Trouble> {
+    async fn from_request(request: Request, state: &Arc<AppState>) -> Result<Self, PageError> {
         let (mut parts, body) = request.into_parts();
-        let visitor = Visitor::from_request_parts(&mut parts, portal).await?;
+        let session = Session::from_request_parts(&mut parts, state).await?;
         let form = Form::of_body(body, MAX_FORM_BYTES).await?;
         // Comparing digests takes a time that tells nothing of the token.
-        if digest(form.text("csrf")) != digest(&visitor.form_token) {
-            return Err(Refusal::forbidden("This form is not from this session. Load the page again.").into());
+        if digest(form.text("csrf")) != digest(&session.form_token) {
+            return Err(Error::forbidden("This form is not from this session. Load the page again.").into());
         }
-        Ok(Self(visitor, form))
+        Ok(Self(session, form))
     }
 }

@@ -5,16 +5,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ClientCapabilities, Implementation,
     InitializeRequestParams, InitializeResult, InputResponses, ListToolsResult, PaginatedRequestParams,
-    ProtocolVersion, ServerCapabilities, ServerConfig,
+    ProtocolVersion, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use crate::agents::{Agents, delegate_definition};
-use crate::calls::Caller;
-use crate::for_models::definitions;
-use crate::portal::Portal;
-use crate::refusal::Refusal;
+use cortex_host_core::identity::Caller;
+use cortex_host_core::runs::{Runner, delegate_definition};
+use cortex_host_core::toolbox::{Effect, ToolDefinition};
+use cortex_host_core::{Error, Host};
 
 const INSTRUCTIONS: &str = "Everything here runs as the signed-in user, and shows only what they may see. To answer from \
                             data, call list_datasets, then describe_dataset, then query_dataset. Let the query filter, \
@@ -27,12 +26,12 @@ const ORCHESTRATOR_INSTRUCTIONS: &str = "Each tool gives a task to one of the pr
 #[derive(Clone)]
 pub(super) enum Handler {
     /// The datasets and the application's tools.
-    Project(Arc<Portal>),
+    Project(Arc<Host>),
     /// The delegates.
-    Orchestrator(Arc<Agents>),
+    Orchestrator(Arc<Runner>),
 }
 
-/// What rmcp has found to be sound, and leaves to the gateway.
+/// A message that rmcp has checked, and leaves to the gateway to answer.
 pub(super) enum Accepted {
     Call(Call),
     /// The `initialize` of a client that needs a session's id: to be asked questions, or to cancel a run.
@@ -44,7 +43,7 @@ pub(super) enum Accepted {
 pub(super) struct Call {
     pub(super) name: String,
     /// Whether it is of revision 2026-07-28 or later, which has neither sessions nor requests from the server.
-    pub(super) is_self_contained: bool,
+    pub(super) is_stateless: bool,
     pub(super) can_ask: bool,
     pub(super) state: Option<String>,
     pub(super) responses: InputResponses,
@@ -71,7 +70,7 @@ impl ServerHandler for Handler {
         let config = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("cortex-host", env!("CARGO_PKG_VERSION")));
         match self {
-            Self::Project(portal) if portal.calls.workers.is_none() => config,
+            Self::Project(host) if !host.datasets.exist() => config,
             Self::Project(_) => config.with_instructions(INSTRUCTIONS),
             Self::Orchestrator(_) => config.with_instructions(ORCHESTRATOR_INSTRUCTIONS),
         }
@@ -94,16 +93,16 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let failed = |refusal: Refusal| ErrorData::internal_error(refusal.detail, None);
-        let caller = carried::<Caller>(&context).ok_or_else(|| failed(Refusal::internal()))?;
+        let failed = |error: Error| ErrorData::internal_error(error.detail, None);
+        let caller = carried::<Caller>(&context).ok_or_else(|| failed(Error::internal()))?;
         let tools = match self {
-            Self::Project(portal) => definitions::all(&portal.calls, caller).await,
-            Self::Orchestrator(agents) => {
-                let roster = agents.roster(caller).await.map_err(failed)?;
+            Self::Project(host) => host.toolbox.definitions(caller).await,
+            Self::Orchestrator(runner) => {
+                let roster = runner.agents().roster(caller).await.map_err(failed)?;
                 roster.iter().map(|agent| delegate_definition(&agent.manifest)).collect()
             }
         };
-        Ok(ListToolsResult::with_all_items(tools))
+        Ok(ListToolsResult::with_all_items(tools.into_iter().map(encoded).collect()))
     }
 
     async fn call_tool(
@@ -112,12 +111,11 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let version = context.protocol_version();
-        let is_self_contained =
-            version.is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let is_stateless = version.is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
         let call = Call {
             name: request.name.into_owned(),
-            is_self_contained,
-            can_ask: is_self_contained && context.client_capabilities().as_ref().is_some_and(can_ask),
+            is_stateless,
+            can_ask: is_stateless && context.client_capabilities().as_ref().is_some_and(can_ask),
             state: request.request_state,
             responses: request.input_responses.unwrap_or_default(),
         };
@@ -133,4 +131,15 @@ fn carried<T: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> Op
 /// A client that names no mode of elicitation has forms.
 fn can_ask(client: &ClientCapabilities) -> bool {
     client.elicitation.as_ref().is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
+}
+
+fn encoded(definition: ToolDefinition) -> Tool {
+    let hints = ToolAnnotations::new().read_only(definition.effect != Effect::Writes);
+    let hints = match definition.effect {
+        Effect::ReadsDatasets => hints.idempotent(true).open_world(false),
+        effect => hints.destructive(effect == Effect::Writes),
+    };
+    let mut tool = Tool::new(definition.name, definition.description, definition.input_schema).with_annotations(hints);
+    tool.title = definition.title;
+    tool
 }

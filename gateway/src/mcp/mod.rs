@@ -4,12 +4,12 @@
 //! long numbers, and rows would have to be parsed for it. So the arguments go round it, and so does the result.
 
 mod bearer;
-mod cancellation;
 mod delegation;
 mod elicitation;
 mod handler;
 mod message;
 mod reply;
+mod session;
 mod tools;
 
 use std::sync::Arc;
@@ -20,107 +20,126 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::header::{ALLOW, CACHE_CONTROL, WWW_AUTHENTICATE};
-use http::{HeaderName, HeaderValue, Method, StatusCode};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
-use self::cancellation::Cancellation;
 use self::handler::{Accepted, Handler, Slot};
 use self::message::Message;
 use self::reply::Reply;
-use crate::body;
-use crate::for_models::datasets;
-use crate::portal::Portal;
-use crate::refusal::{Refusal, json_response};
-use crate::router::{with_cors, wrong_method};
-use crate::server::MAX_BODY_BYTES;
-
-const SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
+use crate::http::body::{self, MAX_TOOL_CALL_BYTES};
+use crate::http::response::{HttpError, json_response};
+use crate::http::router::{with_cors, wrong_method};
+use crate::state::AppState;
+use cortex_host_core::Error;
+use cortex_host_core::identity::Caller;
+use cortex_host_core::runs::{Cancellation, Runner};
+use serde_json::value::RawValue;
 
 struct Endpoint {
-    portal: Arc<Portal>,
+    state: Arc<AppState>,
     path: String,
     resource: String,
     handler: Handler,
     rmcp: StreamableHttpService<Handler, NeverSessionManager>,
 }
 
-pub(crate) fn routes(portal: &Arc<Portal>) -> Router {
+pub(crate) fn routes(state: &Arc<AppState>) -> Router {
     // The host and the origin are checked before the token, and so before rmcp sees the request.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_legacy_session_mode(false);
     let config = config.with_json_response(true);
-    let router = portal.mcp_paths().into_iter().fold(Router::new(), |router, path| {
-        let agents = portal.agents.clone().filter(|_| path == portal.orchestrator_path());
-        let handler = agents.map_or_else(|| Handler::Project(Arc::clone(portal)), Handler::Orchestrator);
-        let (portal, resource, for_rmcp) = (Arc::clone(portal), portal.address.of(&path), handler.clone());
+    let router = state.mcp_paths.all().fold(Router::new(), |router, path| {
+        let runner = state.host.runner.clone().filter(|_| state.mcp_paths.orchestrator.as_deref() == Some(path));
+        let handler = runner.map_or_else(|| Handler::Project(Arc::clone(&state.host)), Handler::Orchestrator);
+        let for_rmcp = handler.clone();
         let rmcp = StreamableHttpService::new(move || Ok(for_rmcp.clone()), Arc::default(), config.clone());
-        let endpoint = Arc::new(Endpoint { portal, path: path.clone(), resource, handler, rmcp });
-        router.route(&path, post(serve).get(serve).delete(serve).with_state(endpoint))
+        let resource = state.address.of(path);
+        let endpoint = Endpoint { state: Arc::clone(state), path: path.to_owned(), resource, handler, rmcp };
+        router.route(path, post(serve).get(serve).delete(serve).with_state(Arc::new(endpoint)))
     });
-    if portal.address.origins.is_empty() {
+    if state.address.origins.is_empty() {
         return router;
     }
-    let origins: Vec<_> = portal.address.origins.iter().filter_map(|origin| origin.parse().ok()).collect();
+    let origins: Vec<_> = state.address.origins.iter().filter_map(|origin| origin.parse().ok()).collect();
     let cors = CorsLayer::new().allow_origin(origins).allow_headers(AllowHeaders::mirror_request());
     let cors = cors.allow_methods([Method::POST, Method::GET, Method::DELETE]);
-    with_cors(router, cors.expose_headers([SESSION_HEADER, WWW_AUTHENTICATE]))
+    with_cors(router, cors.expose_headers([session::HEADER, WWW_AUTHENTICATE]))
 }
 
-async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Result<Response, Refusal> {
-    let ((mut parts, body), portal) = (request.into_parts(), &endpoint.portal);
-    portal.address.check_host(&parts.headers)?;
-    portal.address.check_origin(&parts.headers)?;
-    let bearer = match bearer::authenticate(portal, &parts.headers, &endpoint.resource).await {
-        Ok(bearer) => bearer,
-        Err(refusal) => return Ok(bearer::challenge(refusal, &portal.address, &endpoint.path, &parts.headers)),
+async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Result<Response, HttpError> {
+    let (parts, body) = request.into_parts();
+    let AppState { host, address, .. } = &*endpoint.state;
+    address.check_host(&parts.headers)?;
+    address.check_origin(&parts.headers)?;
+    let caller = match bearer::authenticate(host, &parts.headers, &endpoint.resource).await {
+        Ok(caller) => caller,
+        Err(error) => return Ok(bearer::challenge(error, address, &endpoint.path, &parts.headers)),
     };
     // There is no stream to open and no session to end, and 405 is how a client is told so.
     if parts.method != Method::POST {
         return Ok(([(ALLOW, "POST")], wrong_method().await).into_response());
     }
-    let body = body::read(body, MAX_BODY_BYTES).await?;
-    let message = match Message::read(&body) {
-        Ok(message) => message,
-        Err(error) => return Ok((StatusCode::BAD_REQUEST, json_response(error)).into_response()),
-    };
-    if let Some((ticket, result)) = message.as_response() {
-        return elicitation::take_response(portal, &bearer, &ticket, result).await;
+    let body = body::read(body, MAX_TOOL_CALL_BYTES).await?;
+    match Message::read(&body) {
+        Ok(message) => endpoint.answer(caller, parts, &message).await,
+        Err(error) => Ok((StatusCode::BAD_REQUEST, json_response(error)).into_response()),
     }
+}
 
-    let session_can_ask = elicitation::session_can_ask(&parts.headers);
-    let (slot, mut cancellation) = (Slot::default(), None);
-    parts.extensions.insert(slot.clone());
-    parts.extensions.insert(bearer.caller.clone());
-    if let Handler::Orchestrator(_) = endpoint.handler {
-        let of = |id| Cancellation::of(id, &bearer, &parts.headers, &portal.calls.ops);
-        if let Some(cancelled) = message.as_cancellation().map(of) {
-            cancelled.send().await?;
+impl Endpoint {
+    async fn answer(&self, caller: Caller, mut parts: Parts, message: &Message<'_>) -> Result<Response, HttpError> {
+        let AppState { host, budget, .. } = &*self.state;
+        if let Some((ticket, result)) = message.as_response() {
+            return match host.approvals.answer(&caller, &ticket, elicitation::is_approval(result)).await? {
+                true => Ok(StatusCode::ACCEPTED.into_response()),
+                false => Err(Error::invalid("No question with this id is waiting for an answer.").into()),
+            };
         }
-        cancellation = message.id().map(of);
-    }
-    let request = Request::from_parts(parts, Body::from(message.without_arguments()));
-    let mut response = Box::pin(endpoint.rmcp.handle(request)).await.into_response();
-    match (slot.take(), message.id()) {
-        (Some(Accepted::Call(mut call)), Some(id)) => {
-            call.can_ask |= session_can_ask && !call.is_self_contained;
-            let reply = Reply::new(id, call.is_self_contained, portal.calls.unsent.clone());
-            if let (Handler::Orchestrator(agents), Some(cancellation)) = (&endpoint.handler, cancellation) {
-                let answer =
-                    delegation::call(Arc::clone(agents), bearer, call, message.arguments(), reply, cancellation);
-                return Ok(Box::pin(answer).await);
+        let mut own_cancellation = None;
+        if let Handler::Orchestrator(runner) = &self.handler {
+            if let Some(cancelled) = cancellation(runner, &caller, &parts.headers, message.as_cancellation()) {
+                cancelled.send().await?;
             }
-            Ok(match datasets::call(&portal.calls, &bearer.caller, &call.name, message.arguments()).await {
-                Some(outcome) => reply.respond(reply.result(outcome)),
-                None => Box::pin(tools::call(Arc::clone(portal), bearer, call, message.arguments(), reply)).await,
-            })
+            own_cancellation = cancellation(runner, &caller, &parts.headers, message.id());
         }
-        (accepted, _) => {
-            if let Some(Accepted::Session { can_ask }) = accepted {
-                response.headers_mut().extend(elicitation::new_session(can_ask).map(|id| (SESSION_HEADER, id)));
+
+        let session_can_ask = session::can_ask(&parts.headers);
+        let slot = Slot::default();
+        parts.extensions.insert(slot.clone());
+        parts.extensions.insert(caller.clone());
+        let request = Request::from_parts(parts, Body::from(message.without_arguments()));
+        let mut response = Box::pin(self.rmcp.handle(request)).await.into_response();
+        match (slot.take(), message.id()) {
+            (Some(Accepted::Call(mut call)), Some(id)) => {
+                call.can_ask |= session_can_ask && !call.is_stateless;
+                let reply = Reply::new(id, call.is_stateless, budget.clone());
+                Ok(match &self.handler {
+                    Handler::Project(_) => tools::call(&host.toolbox, caller, call, message.arguments(), reply).await,
+                    Handler::Orchestrator(runner) => {
+                        Box::pin(delegation::call(runner, caller, call, message.arguments(), reply, own_cancellation))
+                            .await
+                    }
+                })
             }
-            response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-            Ok(response)
+            (accepted, _) => {
+                if let Some(Accepted::Session { can_ask }) = accepted {
+                    response.headers_mut().extend(session::new_id(can_ask).map(|id| (session::HEADER, id)));
+                }
+                response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+                Ok(response)
+            }
         }
     }
+}
+
+/// There is none without a session, since two clients with one token may give their requests the same id.
+fn cancellation(
+    runner: &Runner,
+    caller: &Caller,
+    headers: &HeaderMap,
+    request: Option<&RawValue>,
+) -> Option<Cancellation> {
+    Some(Cancellation::new(runner, caller, &[session::id(headers)?, request?.get()]))
 }

@@ -12,13 +12,13 @@ use crate::store::Store;
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_TEXT_BYTES: usize = 8192;
 
-/// In the order of [`Entry::to_json`].
+/// In the order of [`AuditEntry::to_json`].
 pub(super) const COLUMNS: &str =
     "at, count, milliseconds, subject, tenant, protocol, client, action, target, outcome, trace_id, input, statement";
 
 /// One query or one call of a tool.
 #[derive(Clone, Debug, Default)]
-pub struct Entry<'e> {
+pub struct AuditEntry<'e> {
     /// When it ended, by [`now`].
     pub at: i64,
     /// Empty when the user is anonymous or has no `sub`.
@@ -48,7 +48,7 @@ pub struct Entry<'e> {
     pub statement: Cow<'e, str>,
 }
 
-impl Entry<'_> {
+impl AuditEntry<'_> {
     pub(super) fn to_json(&self, keeps_inputs: bool) -> String {
         // PostgreSQL's text cannot hold a NUL.
         fn stored(text: &str, most: usize) -> Cow<'_, str> {
@@ -101,7 +101,7 @@ impl Entry<'_> {
     }
 }
 
-/// Each is as [`Entry::to_json`] writes it. Gives their ids.
+/// Each is as [`AuditEntry::to_json`] writes it. Gives their ids.
 pub(super) async fn insert(
     connection: &mut Connection,
     store: &Store,

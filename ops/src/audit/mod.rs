@@ -3,7 +3,7 @@
 //! Entries that find no room are counted, and the count is written in their place once the store takes entries again.
 
 mod entry;
-mod presence;
+mod heartbeat;
 mod writer;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,50 +11,52 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use cortex_host_telemetry::Tally;
 use tokio::sync::{mpsc, oneshot};
 
-pub use self::entry::Entry;
+pub use self::entry::AuditEntry;
 use self::writer::{Command, Writer};
-use crate::store::{Store, in_time};
-use crate::{Filter, Ops, Result};
+use crate::store::{Store, with_timeout};
+use crate::{LogFilter, Result};
 
 const MAX_WAITING_BYTES: usize = 8 << 20;
 
 static LOST: Tally = Tally::named("cortex.audit.lost");
 
+/// The audit log's part of the store.
 #[derive(Clone)]
-pub(crate) struct Log {
-    waiting: Option<Arc<Mutex<Waiting>>>,
-    pub(crate) keeps_inputs: bool,
+pub struct AuditLog {
+    store: Arc<Store>,
+    waiting: Option<Arc<Mutex<Buffer>>>,
+    keeps_inputs: bool,
     commands: mpsc::Sender<(Command, oneshot::Sender<()>)>,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct Buffer {
     /// Each as JSON.
     entries: Vec<String>,
     /// Those of the entries, until they are written.
     bytes: usize,
     lost: i64,
-    endings: Vec<Ending>,
+    completions: Vec<Completion>,
 }
 
 /// What came of a call whose entry is stored already.
-struct Ending {
+struct Completion {
     id: i64,
     at: i64,
     milliseconds: i64,
     outcome: String,
 }
 
-impl Ops {
+impl AuditLog {
     /// Whether [`Self::record`] keeps anything.
-    pub fn audits(&self) -> bool {
-        self.log.waiting.is_some()
+    pub fn is_enabled(&self) -> bool {
+        self.waiting.is_some()
     }
 
     /// Has the entry written soon.
-    pub fn record(&self, entry: &Entry<'_>) {
-        let Some(waiting) = &self.log.waiting else { return };
-        let entry = entry.to_json(self.log.keeps_inputs);
+    pub fn record(&self, entry: &AuditEntry<'_>) {
+        let Some(waiting) = &self.waiting else { return };
+        let entry = entry.to_json(self.keeps_inputs);
         let mut waiting = lock(waiting);
         if waiting.bytes + entry.len() > MAX_WAITING_BYTES {
             waiting.lost += 1;
@@ -65,16 +67,15 @@ impl Ops {
         }
     }
 
-    /// Stores the entry now, and gives its id for [`Self::record_ending`]. With the log turned off there is none.
-    pub async fn record_beginning(&self, entry: &Entry<'_>) -> Result<Option<i64>> {
-        if !self.audits() {
+    /// Stores the entry now, and gives its id for [`Self::record_completion`]. With the log turned off there is none.
+    pub async fn record_start(&self, entry: &AuditEntry<'_>) -> Result<Option<i64>> {
+        if !self.is_enabled() {
             return Ok(None);
         }
-        in_time(async {
+        with_timeout(async {
             // Outside a transaction, a statement that is given up on could still be carried out.
             let mut transaction = self.store.begin().await?;
-            let ids =
-                entry::insert(&mut transaction, &self.store, &[entry.to_json(self.log.keeps_inputs)], true).await?;
+            let ids = entry::insert(&mut transaction, &self.store, &[entry.to_json(self.keeps_inputs)], true).await?;
             transaction.commit().await?;
             Ok(ids.first().copied())
         })
@@ -82,38 +83,36 @@ impl Ops {
     }
 
     /// Has that entry's time and outcome written soon.
-    pub fn record_ending(&self, id: i64, entry: &Entry<'_>) {
-        if let Some(waiting) = &self.log.waiting {
+    pub fn record_completion(&self, id: i64, entry: &AuditEntry<'_>) {
+        if let Some(waiting) = &self.waiting {
             let (at, milliseconds, outcome) = (entry.at, entry.milliseconds, entry.outcome.to_string());
-            lock(waiting).endings.push(Ending { id, at, milliseconds, outcome });
+            lock(waiting).completions.push(Completion { id, at, milliseconds, outcome });
         }
     }
 
     /// Tells the store that this process keeps entries from now on, so that it is marked if it stops without closing.
-    pub fn begin_auditing(&self) {
-        let _ = self.log.commands.try_send((Command::Begin, oneshot::channel().0));
+    pub fn begin(&self) {
+        let _ = self.commands.try_send((Command::Begin, oneshot::channel().0));
     }
 
     /// Writes what is left, and logs how many entries go unwritten.
     pub async fn close(&self) {
-        self.log.tell(Command::Close).await;
+        self.tell(Command::Close).await;
     }
 
     /// Entries with their ids, newest first.
-    pub async fn entries(&self, filter: Filter<'_>, most: i64) -> Result<Vec<(i64, Entry<'static>)>> {
-        self.log.tell(Command::Flush).await;
-        self.page("cortex_audit", entry::COLUMNS, filter, most).await?.iter().map(Entry::read).collect()
+    pub async fn entries(&self, filter: LogFilter<'_>, most: i64) -> Result<Vec<(i64, AuditEntry<'static>)>> {
+        self.tell(Command::Flush).await;
+        self.store.page("cortex_audit", entry::COLUMNS, filter, most).await?.iter().map(AuditEntry::read).collect()
     }
-}
 
-impl Log {
     pub(crate) fn start(store: Arc<Store>, is_on: bool, keeps_inputs: bool) -> Self {
         let (commands, received) = mpsc::channel(1);
-        let waiting = is_on.then(Arc::<Mutex<Waiting>>::default);
+        let waiting = is_on.then(Arc::<Mutex<Buffer>>::default);
         if let Some(waiting) = &waiting {
-            tokio::spawn(Writer::new(store, Arc::clone(waiting)).run(received));
+            tokio::spawn(Writer::new(Arc::clone(&store), Arc::clone(waiting)).run(received));
         }
-        Self { waiting, keeps_inputs, commands }
+        Self { store, waiting, keeps_inputs, commands }
     }
 
     /// Returns once it is done, or has failed.
@@ -126,6 +125,6 @@ impl Log {
     }
 }
 
-fn lock(waiting: &Mutex<Waiting>) -> MutexGuard<'_, Waiting> {
+fn lock(waiting: &Mutex<Buffer>) -> MutexGuard<'_, Buffer> {
     waiting.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::presence::Presence;
-use super::{Ending, Entry, LOST, Waiting, entry, lock};
-use crate::store::{Store, in_time};
+use super::heartbeat::Heartbeat;
+use super::{AuditEntry, Buffer, Completion, LOST, entry, lock};
+use crate::store::{Store, with_timeout};
 use crate::{Result, now};
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(250);
@@ -26,8 +26,8 @@ pub(super) enum Command {
 
 pub(super) struct Writer {
     store: Arc<Store>,
-    waiting: Arc<Mutex<Waiting>>,
-    presence: Presence,
+    waiting: Arc<Mutex<Buffer>>,
+    heartbeat: Heartbeat,
     has_begun: bool,
     batches: i64,
     /// The batch that is being tried. It stays the same until it is known to be stored.
@@ -36,13 +36,13 @@ pub(super) struct Writer {
 
 struct Batch {
     entries: Vec<String>,
-    endings: Vec<Ending>,
+    completions: Vec<Completion>,
     lost: i64,
 }
 
 impl Writer {
-    pub(super) fn new(store: Arc<Store>, waiting: Arc<Mutex<Waiting>>) -> Self {
-        Self { store, waiting, presence: Presence::new(), has_begun: false, batches: 0, batch: None }
+    pub(super) fn new(store: Arc<Store>, waiting: Arc<Mutex<Buffer>>) -> Self {
+        Self { store, waiting, heartbeat: Heartbeat::new(), has_begun: false, batches: 0, batch: None }
     }
 
     pub(super) async fn run(mut self, mut commands: mpsc::Receiver<(Command, oneshot::Sender<()>)>) {
@@ -50,7 +50,7 @@ impl Writer {
         loop {
             let heard = timeout(WRITE_INTERVAL, commands.recv()).await;
             self.has_begun |= matches!(heard, Ok(Some((Command::Begin, _))));
-            let fault = in_time(self.write()).await.err().map(|error| error.to_string());
+            let fault = with_timeout(self.write()).await.err().map(|error| error.to_string());
             if let Some(cause) = fault.as_ref().filter(|_| fault != last_fault) {
                 tracing::error!(cause, "the audit log cannot be written; its entries wait while there is room");
             }
@@ -64,7 +64,7 @@ impl Writer {
 
     async fn write(&mut self) -> Result<()> {
         if self.has_begun {
-            self.presence.keep_up(&self.store).await?;
+            self.heartbeat.beat(&self.store).await?;
         }
         // What arrives meanwhile waits for the next time, so that this ends.
         let rounds = lock(&self.waiting).entries.len() / ENTRIES_PER_BATCH + 1 + usize::from(self.batch.is_some());
@@ -86,22 +86,22 @@ impl Writer {
         let mut waiting = lock(&self.waiting);
         let count = waiting.entries.len().min(ENTRIES_PER_BATCH);
         let entries: Vec<_> = waiting.entries.drain(..count).collect();
-        let endings = std::mem::take(&mut waiting.endings);
+        let completions = std::mem::take(&mut waiting.completions);
         let lost = if is_last || waiting.entries.is_empty() { std::mem::take(&mut waiting.lost) } else { 0 };
-        (count > 0 || !endings.is_empty() || lost > 0).then_some(Batch { entries, endings, lost })
+        (count > 0 || !completions.is_empty() || lost > 0).then_some(Batch { entries, completions, lost })
     }
 
     async fn store_batch(&self, batch: &Batch) -> Result<()> {
         const END: &str =
             "UPDATE cortex_audit SET at = $1, milliseconds = $2, outcome = $3 WHERE id = $4 AND outcome = 'started'";
         let mut transaction = self.store.begin().await?;
-        if self.presence.take_number(&mut transaction, &self.store, self.batches + 1).await? {
+        if self.heartbeat.take_number(&mut transaction, &self.store, self.batches + 1).await? {
             entry::insert(&mut transaction, &self.store, &batch.entries, false).await?;
             if batch.lost > 0 {
-                let gap = Entry { at: now(), action: "lost".into(), count: batch.lost, ..Entry::default() };
+                let gap = AuditEntry { at: now(), action: "lost".into(), count: batch.lost, ..AuditEntry::default() };
                 entry::insert(&mut transaction, &self.store, &[gap.to_json(false)], false).await?;
             }
-            for Ending { id, at, milliseconds, outcome } in &batch.endings {
+            for Completion { id, at, milliseconds, outcome } in &batch.completions {
                 sqlx::query(END).bind(at).bind(milliseconds).bind(outcome).bind(id).execute(&mut *transaction).await?;
             }
         }
@@ -111,7 +111,7 @@ impl Writer {
     /// With entries left, the store is not told, and so marks the gap.
     async fn leave(self, is_all_written: bool, is_process_ending: bool) {
         if is_all_written && (self.has_begun || self.batches > 0) {
-            let _ = in_time(self.presence.leave(&self.store, is_process_ending)).await;
+            let _ = with_timeout(self.heartbeat.leave(&self.store, is_process_ending)).await;
         }
         let waiting = lock(&self.waiting);
         let unwritten = waiting.entries.len() + self.batch.as_ref().map_or(0, |batch| batch.entries.len());

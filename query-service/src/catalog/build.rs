@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use cortex_host_config::{Place, Problems};
+use cortex_host_config::{Location, Problems};
 use indexmap::IndexMap;
 
 use super::template::Context;
@@ -21,7 +21,7 @@ const HIGHEST_MAX_ROWS: i64 = 5000;
 pub(super) struct Draft<'a> {
     pub(super) dataset: Dataset,
     pub(super) settings: &'a DatasetSettings,
-    pub(super) place: Place,
+    pub(super) place: Location,
     /// A position in `Schema::tables`.
     pub(super) table: usize,
 }
@@ -30,10 +30,10 @@ impl Catalog {
     /// Reports what is wrong whatever the database holds, so that it is listed even when none can be reached.
     pub(crate) fn check_settings(settings: &AllDatasets, claims: &DeclaredClaims, problems: &mut Problems) {
         if settings.is_empty() {
-            problems.add(Place::section("datasets"), "there is no dataset; add one, such as [datasets.orders]");
+            problems.add(Location::section("datasets"), "there is no dataset; add one, such as [datasets.orders]");
         }
         for (name, dataset) in settings {
-            let place = Place::section("datasets").key(name);
+            let place = Location::section("datasets").key(name);
             if !is_name(name) {
                 problems.add(place.clone(), NAME_RULE);
             }
@@ -60,7 +60,7 @@ impl Catalog {
         let context = Context { schema, claims: &claims, dialect };
         let mut drafts = Vec::new();
         for (name, settings) in settings {
-            let place = Place::section("datasets").key(name);
+            let place = Location::section("datasets").key(name);
             let Some(table) = find_table(name, settings, schema, &place, problems) else { continue };
             let found = &schema.tables[table];
             let comment = found.comment.iter().flat_map(|comment| comment.chars().take(MAX_DESCRIPTION));
@@ -95,7 +95,7 @@ fn find_table(
     name: &str,
     settings: &DatasetSettings,
     schema: &Schema,
-    place: &Place,
+    place: &Location,
     problems: &mut Problems,
 ) -> Option<usize> {
     if problems.is_unreadable(&place.key("table")) || problems.is_unreadable(&place.key("schema")) {

@@ -1,6 +1,6 @@
 //! A dataset's columns: the table's, less what is excluded or cannot be read, then the computed ones.
 
-use cortex_host_config::{Place, Problems};
+use cortex_host_config::{Location, Problems};
 use heck::ToLowerCamelCase;
 use indexmap::IndexMap;
 
@@ -18,7 +18,7 @@ const MAX_DESCRIPTION: usize = 200;
 const MAX_VALUES: usize = 100;
 const MAX_VALUE_LENGTH: usize = 200;
 
-pub(super) fn check_settings(dataset: &DatasetSettings, place: &Place, problems: &mut Problems) {
+pub(super) fn check_settings(dataset: &DatasetSettings, place: &Location, problems: &mut Problems) {
     for (name, column) in &dataset.columns {
         let place = place.key("columns").key(name);
         if column.is_named_here() && !is_name(name) {
@@ -44,7 +44,7 @@ pub(super) fn build(
     settings: &DatasetSettings,
     table: &Table,
     context: Context<'_>,
-    place: &Place,
+    place: &Location,
     problems: &mut Problems,
 ) -> IndexMap<String, Column> {
     check_names(settings, table, place, problems);
@@ -119,7 +119,7 @@ fn stored(
     settings: &DatasetSettings,
     table: &Table,
     dialect: &dyn Dialect,
-    place: &Place,
+    place: &Location,
     problems: &mut Problems,
 ) -> Vec<Column> {
     let mut columns = Vec::new();
@@ -161,7 +161,7 @@ fn computed(
     settings: &DatasetSettings,
     table: &Table,
     context: Context<'_>,
-    place: &Place,
+    place: &Location,
     problems: &mut Problems,
 ) -> Vec<Column> {
     let mut columns = Vec::new();
@@ -194,7 +194,7 @@ fn annotate(
     column: &mut Column,
     settings: &ColumnSettings,
     claims: &DeclaredClaims,
-    place: &Place,
+    place: &Location,
     problems: &mut Problems,
 ) {
     if let Some(description) = &settings.description {
@@ -212,10 +212,10 @@ fn annotate(
 }
 
 /// A misspelt name must not pass: the rule that was meant for a column would silently not apply to it.
-fn check_names(settings: &DatasetSettings, table: &Table, place: &Place, problems: &mut Problems) {
+fn check_names(settings: &DatasetSettings, table: &Table, place: &Location, problems: &mut Problems) {
     let mut names: Vec<_> = table.columns.iter().map(|column| name_of(column, settings)).collect();
     names.extend(settings.columns.iter().filter(|(_, column)| column.sql.is_some()).map(|(name, _)| name.clone()));
-    let mut report = |place: Place, name: &str| {
+    let mut report = |place: Location, name: &str| {
         let offer = suggestion(name, "columns", names.iter().map(String::as_str));
         problems.add(place, format!("{} has no column {}. {offer}", table.name, quoted(name)));
     };

@@ -1,6 +1,6 @@
 //! Takes the datasets that no longer match the database out of service.
 
-use cortex_host_config::{Place, Problems};
+use cortex_host_config::{Location, Problems};
 
 use super::Catalog;
 
@@ -10,7 +10,7 @@ const RULE_KEYS: [&str; 3] = ["scope", "scope_via", "rls"];
 impl Catalog {
     /// Disables each dataset that has a problem, and each whose `scope_via` leads through a rule that has one.
     pub(crate) fn disable_faulty<'n>(&mut self, configured: impl Iterator<Item = &'n String>, problems: &Problems) {
-        let place = |name: &str| Place::section("datasets").key(name);
+        let place = |name: &str| Location::section("datasets").key(name);
         for name in configured {
             let mut causes: Vec<_> = problems.under(&place(name)).collect();
             let next = |id: &usize| self.datasets[*id].scoped_via;

@@ -1,6 +1,6 @@
 //! Who sees which rows: `scope`, `scope_via`, `rls`, `public` and `require`. A dataset with no rule does not start.
 
-use cortex_host_config::{Place, Problems};
+use cortex_host_config::{Location, Problems};
 
 use super::build::Draft;
 use super::relations::Relations;
@@ -14,7 +14,7 @@ use crate::settings::DatasetSettings;
 pub(super) fn check_settings(
     dataset: &DatasetSettings,
     claims: &DeclaredClaims,
-    place: &Place,
+    place: &Location,
     problems: &mut Problems,
 ) {
     let has_rule = dataset.scope.is_some() || dataset.scope_via.is_some() || dataset.rls || dataset.public;

@@ -1,6 +1,6 @@
 //! `[database] settings`: what PostgreSQL's policies are told about the user.
 
-use cortex_host_config::{Place, Problems};
+use cortex_host_config::{Location, Problems};
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
@@ -35,7 +35,7 @@ impl SessionSettings {
                 true => Setting::parse(text, claims),
                 false => Err("a setting's name has a prefix and a dot, like \"app.tenant\", in quotes".to_owned()),
             };
-            let place = Place::section("database").key("settings").key(name);
+            let place = Location::section("database").key("settings").key(name);
             Some((name.clone(), setting.map_err(|message| problems.add(place, message)).ok()?))
         };
         Self(settings.iter().filter_map(read).collect())

@@ -1,19 +1,20 @@
 //! One agent's pages. Each has one form, so that saving it loses no other. A form that is refused comes back with what was written in it.
 
 use axum::response::IntoResponse;
-use cortex_host_ops::Version;
+use cortex_host_core::Error;
+use cortex_host_core::agents::{Agent, AgentEditor, AgentVersion, Rights};
 use maud::{Markup, html};
 
-use super::{fields, path};
-use crate::agents::{Agent, Rights};
+use super::fields;
 use crate::console::page::{self, Page};
-use crate::console::session::Visitor;
-use crate::form::{Form, link};
-use crate::refusal::Refusal;
+use crate::console::session::Session;
+use crate::console::widgets;
+use crate::http::form::{Form, link};
+use crate::http::response::status_of;
 
-pub(super) struct Editor<'e> {
-    visitor: &'e Visitor,
-    pub(super) agent: Agent,
+pub(super) struct EditorPage<'e> {
+    session: &'e Session,
+    pub(super) editor: AgentEditor<'e>,
     /// What the manifest's form shows, and the version that it builds on.
     pub(super) manifest: Form,
     pub(super) base: i64,
@@ -34,65 +35,55 @@ impl Tab {
     }
 }
 
-impl<'e> Editor<'e> {
-    pub(super) async fn open(visitor: &'e Visitor, name: &str) -> Result<Self, Refusal> {
-        let agent = visitor.agents()?.find(&visitor.caller, name).await?;
-        if agent.rights < Rights::Edit {
-            return Err(Refusal::forbidden("Only an agent's owner, or an admin, may edit it."));
-        }
+/// A name needs no escaping in a URL.
+pub(super) fn path(name: &str) -> String {
+    format!("/console/agents/{name}")
+}
+
+impl<'e> EditorPage<'e> {
+    pub(super) async fn open(session: &'e Session, name: &str) -> Result<Self, Error> {
+        let editor = AgentEditor::open(session.runner()?.agents(), &session.caller, name).await?;
+        let Agent { manifest, version, .. } = editor.agent();
         Ok(Self {
-            visitor,
-            manifest: fields::form(&agent.manifest),
-            base: agent.version,
-            agent,
+            session,
+            manifest: fields::form(manifest),
+            base: *version,
+            editor,
             is_just_saved: false,
             typed_access: None,
         })
     }
 
-    /// Those that the visitor may use, and those that the agent has already.
-    pub(super) async fn endpoints(&self) -> Result<Vec<String>, Refusal> {
-        let agents = self.visitor.agents()?;
-        let (datasets, stock) = (agents.calls.datasets(&self.visitor.caller, None).await?, agents.stock().await?);
-        let tools = agents.calls.tools.shown_to(&self.visitor.caller, &stock.tools);
-        let mut endpoints: Vec<_> = (datasets.iter().map(|dataset| format!("dataset.{}", dataset.name)))
-            .chain(tools.iter().map(|tool| format!("tool.{}", tool.name)))
-            .chain(self.agent.manifest.tools.iter().map(|tool| tool.endpoint.clone()))
-            .collect();
-        endpoints.sort();
-        endpoints.dedup();
-        Ok(endpoints)
-    }
-
-    pub(super) async fn show(&self, tab: Tab, refusal: Option<Refusal>) -> Page {
-        let (agents, Agent { manifest, version, faults, .. }) = (self.visitor.agents()?, &self.agent);
+    pub(super) async fn show(&self, tab: Tab, error: Option<Error>) -> Page {
+        let Agent { manifest, version, faults, .. } = self.editor.agent();
         let content = html! {
             p.chips {
                 @for (other, label) in [(Tab::Manifest, "Manifest"), (Tab::Access, "Access")] {
                     a.chip href=(other.path(&manifest.name)) aria-current=[(other == tab).then_some("page")] { (label) }
                 }
             }
-            @if let Some(refusal) = &refusal { (page::notice("error", &refusal.detail)) }
-            @if self.is_just_saved { (page::notice("good", "It is saved, and holds from the next run.")) }
-            @if !faults.is_empty() { (page::notice("warning", &format!("This version cannot run. {}.", faults.join("; ")))) }
+            @if let Some(error) = &error { (widgets::notice("error", &error.detail)) }
+            @if self.is_just_saved { (widgets::notice("good", "It is saved, and holds from the next run.")) }
+            @if !faults.is_empty() { (widgets::notice("warning", &format!("This version cannot run. {}.", faults.join("; ")))) }
             @if tab == Tab::Access {
                 (self.access_form())
             } @else {
-                (self.manifest_form(&self.endpoints().await?, &agents.stock().await?.models))
+                (self.manifest_form(&self.editor.allowed_endpoints().await?, &self.session.runner()?.agents().endpoints().await?.models))
                 h2 { "Versions" }
-                (self.versions(&agents.calls.ops.agent_versions(&manifest.name).await?))
+                (self.versions(&self.editor.versions().await?))
             }
         };
         let lead = format!("Version {version} of {}. A change to its file becomes a version too.", manifest.name);
-        let page = page::within(self.visitor, "Agents", &manifest.display_name, &lead, content);
-        Ok((refusal.map(|refusal| refusal.status).unwrap_or_default(), page).into_response())
+        let page = page::within(self.session, "Agents", &manifest.display_name, &lead, content);
+        Ok((error.as_ref().map(status_of).unwrap_or_default(), page).into_response())
     }
 
     fn manifest_form(&self, endpoints: &[String], models: &[String]) -> Markup {
-        let (rows, name): (Vec<_>, _) = (fields::tool_rows(&self.manifest).collect(), &self.agent.manifest.name);
+        let rows: Vec<_> = fields::tool_rows(&self.manifest).collect();
+        let name = &self.editor.agent().manifest.name;
         html! {
             form #manifest method="post" action=(path(name)) {
-                (self.visitor.form_token())
+                (self.session.form_token())
                 input type="hidden" name="version" value=(self.base);
                 section.card.stack {
                     h2 { "Identity" }
@@ -149,7 +140,7 @@ impl<'e> Editor<'e> {
     }
 
     fn access_form(&self) -> Markup {
-        let Agent { manifest, access, rights, .. } = &self.agent;
+        let Agent { manifest, access, rights, .. } = self.editor.agent();
         let typed = |field| self.typed_access.as_ref().and_then(|form| form.get(field)).map(str::to_owned);
         let owner = typed("owner").unwrap_or_else(|| access.owner.to_string());
         let shares =
@@ -157,7 +148,7 @@ impl<'e> Editor<'e> {
         let is_private = typed("visibility").map_or(access.is_private, |visibility| visibility != "everyone");
         html! {
             form #access .card.stack method="post" action=(Tab::Access.path(&manifest.name)) {
-                (self.visitor.form_token())
+                (self.session.form_token())
                 input type="hidden" name="revision" value=(access.revision);
                 div.row {
                     label.grow { "Who may use it"
@@ -177,20 +168,20 @@ impl<'e> Editor<'e> {
         }
     }
 
-    fn versions(&self, versions: &[Version]) -> Markup {
+    fn versions(&self, versions: &[AgentVersion]) -> Markup {
         let rows = html! {
-            @for Version { number, at, author } in versions {
+            @for AgentVersion { number, at, author } in versions {
                 tr {
                     td {
-                        a href={ (path(&self.agent.manifest.name)) "/versions/" (number) } { "Version " (number) }
-                        @if *number == self.agent.version { " " span.badge.good { "current" } }
+                        a href={ (path(&self.editor.agent().manifest.name)) "/versions/" (number) } { "Version " (number) }
+                        @if *number == self.editor.agent().version { " " span.badge.good { "current" } }
                     }
-                    td.tight.muted { (page::moment(*at)) }
+                    td.tight.muted { (widgets::moment(*at)) }
                     td { @if author.is_empty() { span.muted { "its file" } } (author) }
                 }
             }
         };
-        page::table(&["Version", "Saved", "By"], rows)
+        widgets::table(&["Version", "Saved", "By"], rows)
     }
 
     fn input(&self, field: &str) -> Markup {

@@ -1,11 +1,9 @@
 //! A manifest as the fields of the editor's form, and back.
 
-use crate::agents::{Grounding, Guardrails, Manifest, ManifestTool};
-use crate::agents::{Rights, checked_access};
-use crate::console::session::Visitor;
-use crate::form::Form;
-use crate::refusal::Refusal;
-use cortex_host_ops::{Access, Person};
+use cortex_host_core::Error;
+use cortex_host_core::agents::{AccessChange, Grounding, Guardrails, Manifest, ManifestTool};
+
+use crate::http::form::Form;
 
 /// More than a manifest may have tools, so that one too many is reported.
 const MAX_ROWS: usize = 128;
@@ -42,10 +40,10 @@ pub(super) fn form(manifest: &Manifest) -> Form {
 }
 
 /// What the form has no field for is taken from `current`.
-pub(super) fn manifest(form: &Form, current: &Manifest) -> Result<Manifest, Refusal> {
+pub(super) fn manifest(form: &Form, current: &Manifest) -> Result<Manifest, Error> {
     let text = |field: &str| form.lines(field).trim().to_owned();
     let optional = |field: &str| Some(text(field)).filter(|text| !text.is_empty());
-    let unsaved = |why: String| Refusal::invalid(format!("Nothing is saved. {why}."));
+    let unsaved = |why: String| Error::invalid(format!("Nothing is saved. {why}."));
     let tool = |row| {
         let [name, endpoint, description, schema] = OF_A_TOOL.map(|field| text(&of_tool(row, field)));
         let schema = Some(schema).filter(|schema| !schema.is_empty()).map(|schema| serde_json::from_str(&schema));
@@ -55,13 +53,13 @@ pub(super) fn manifest(form: &Form, current: &Manifest) -> Result<Manifest, Refu
         Ok(ManifestTool { name, description, input_schema, endpoint })
     };
     let kept = tool_rows(form).filter(|row| form.get(&of_tool(*row, "remove")).is_none());
-    let manifest = Manifest {
+    Ok(Manifest {
         display_name: text("display_name"),
         description: optional("description"),
         icon: optional("icon"),
         persona_prompt: text("persona_prompt"),
         model: optional("model"),
-        tools: kept.map(tool).collect::<Result<_, Refusal>>()?,
+        tools: kept.map(tool).collect::<Result<_, Error>>()?,
         guardrails: Guardrails {
             scope: text("scope"),
             grounding: if form.get("grounding").is_some() { Grounding::Tools } else { Grounding::None },
@@ -70,35 +68,19 @@ pub(super) fn manifest(form: &Form, current: &Manifest) -> Result<Manifest, Refu
             max_tool_calls: text("max_tool_calls").parse().unwrap_or(0),
         },
         ..current.clone()
-    };
-    // What is stored must be readable, and a schema may nest too deeply for that.
-    Manifest::read(&manifest.to_json()).map_err(unsaved)
+    })
 }
 
-/// Only an admin names the owner, or shares with someone of another tenant.
-pub(super) async fn access(visitor: &Visitor, form: &Form, now: &Access, rights: Rights) -> Result<Access, Refusal> {
-    let own = &visitor.caller.person;
-    let named = async |text: &str, beside: &Person| {
-        if let Some(unchanged) = now.shares.iter().chain([&now.owner]).find(|known| known.to_string() == text) {
-            return Ok(unchanged.clone());
-        }
-        let person = if text.is_empty() { Person::default() } else { visitor.person_named(text, beside).await? };
-        match rights == Rights::Administer || person.tenant == own.tenant {
-            true => Ok(person),
-            false => Err(Refusal::forbidden("Only an admin may share an agent with someone of another tenant.")),
-        }
-    };
-    let owner =
-        if rights == Rights::Administer { named(form.text("owner").trim(), own).await? } else { now.owner.clone() };
-    let lines: Vec<_> = form.text("shares").lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let mut shares = Vec::new();
-    for line in lines {
-        shares.push(named(line, if owner.has_tenant() { &owner } else { own }).await?);
-    }
-    checked_access(Access {
-        owner,
+pub(super) fn access(form: &Form) -> AccessChange<'_> {
+    AccessChange {
+        revision: number(form, "revision"),
+        owner: form.text("owner").trim(),
         is_private: form.text("visibility") != "everyone",
-        shares,
-        revision: super::number(form, "revision"),
-    })
+        shares: form.text("shares").lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
+    }
+}
+
+/// A missing number is 0, which no version or revision has.
+pub(super) fn number(form: &Form, field: &str) -> i64 {
+    form.text(field).parse().unwrap_or_default()
 }

@@ -1,0 +1,119 @@
+//! The words of the dataset protocol. `query.rs` and `request.rs` beside this file have its keys and shapes.
+
+use cortex_host_proto::query::v1::{AggregateFunction, ArithmeticOperator, ColumnType, Comparator, DateUnit, Function};
+
+use super::fields::Words;
+
+/// Another key that is read as this one.
+pub(super) fn second_spelling(key: &str) -> Option<&'static str> {
+    match key {
+        "filter" => Some("filters"),
+        "aggregate" => Some("aggregates"),
+        "dir" => Some("direction"),
+        "n" => Some("limit"),
+        _ => None,
+    }
+}
+
+pub(super) const COMPARATORS: Words<Comparator> = Words {
+    published: &[
+        ("eq", Comparator::Eq),
+        ("ne", Comparator::Ne),
+        ("gt", Comparator::Gt),
+        ("gte", Comparator::Gte),
+        ("lt", Comparator::Lt),
+        ("lte", Comparator::Lte),
+        ("in", Comparator::In),
+        ("notIn", Comparator::NotIn),
+        ("between", Comparator::Between),
+        ("contains", Comparator::Contains),
+        ("startsWith", Comparator::StartsWith),
+        ("endsWith", Comparator::EndsWith),
+        ("isNull", Comparator::IsNull),
+        ("isNotNull", Comparator::IsNotNull),
+    ],
+    also_read: &[("neq", Comparator::Ne)],
+};
+
+pub(super) const ARITHMETIC: Words<ArithmeticOperator> = Words {
+    published: &[
+        ("+", ArithmeticOperator::Add),
+        ("-", ArithmeticOperator::Subtract),
+        ("*", ArithmeticOperator::Multiply),
+        ("/", ArithmeticOperator::Divide),
+    ],
+    also_read: &[
+        ("add", ArithmeticOperator::Add),
+        ("sub", ArithmeticOperator::Subtract),
+        ("mul", ArithmeticOperator::Multiply),
+        ("div", ArithmeticOperator::Divide),
+    ],
+};
+
+#[derive(Clone, Copy)]
+pub(super) enum Callee {
+    DateTrunc,
+    DatePart,
+    Plain(Function),
+}
+
+pub(super) const FUNCTIONS: Words<Callee> = Words {
+    published: &[
+        ("dateTrunc", Callee::DateTrunc),
+        ("datePart", Callee::DatePart),
+        ("lower", Callee::Plain(Function::Lower)),
+        ("upper", Callee::Plain(Function::Upper)),
+        ("trim", Callee::Plain(Function::Trim)),
+        ("length", Callee::Plain(Function::Length)),
+        ("abs", Callee::Plain(Function::Abs)),
+        ("round", Callee::Plain(Function::Round)),
+        ("coalesce", Callee::Plain(Function::Coalesce)),
+    ],
+    also_read: &[],
+};
+
+pub(super) const PARTS: Words<DateUnit> = Words {
+    published: &[
+        ("year", DateUnit::Year),
+        ("quarter", DateUnit::Quarter),
+        ("month", DateUnit::Month),
+        ("week", DateUnit::Week),
+        ("day", DateUnit::Day),
+        ("dayOfWeek", DateUnit::DayOfWeek),
+        ("hour", DateUnit::Hour),
+        ("minute", DateUnit::Minute),
+    ],
+    also_read: &[],
+};
+
+/// The parts from `year` to `day`.
+pub(super) const PERIODS: Words<DateUnit> = Words { published: PARTS.published.split_at(5).0, also_read: &[] };
+
+pub(super) const AGGREGATES: Words<AggregateFunction> = Words {
+    published: &[
+        ("count", AggregateFunction::Count),
+        ("sum", AggregateFunction::Sum),
+        ("avg", AggregateFunction::Avg),
+        ("min", AggregateFunction::Min),
+        ("max", AggregateFunction::Max),
+        ("countDistinct", AggregateFunction::CountDistinct),
+    ],
+    also_read: &[],
+};
+
+/// The aggregates but `countDistinct`.
+pub(super) const WINDOWS: Words<AggregateFunction> =
+    Words { published: AGGREGATES.published.split_at(5).0, also_read: &[] };
+
+/// Whether a sort descends.
+pub(super) const DIRECTIONS: Words<bool> = Words { published: &[("asc", false), ("desc", true)], also_read: &[] };
+
+/// A column's type as the manifest spells it.
+pub fn column_type(ty: ColumnType) -> &'static str {
+    match ty {
+        ColumnType::String | ColumnType::Unspecified => "string",
+        ColumnType::Number => "number",
+        ColumnType::Boolean => "boolean",
+        ColumnType::Date => "date",
+    }
+}
