@@ -4,6 +4,7 @@ import argparse
 import http.client
 import json
 import statistics
+import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -182,8 +183,20 @@ def growth(database: Database, plan: Plan) -> None:
         row("peak MiB", "", f"from {on_small.mebibytes('VmHWM'):.0f} to {on_large.mebibytes('VmHWM'):.0f}")
 
 
+def large_cells(database: Database, _plan: Plan) -> None:
+    heading("large cells", "callers", "statuses", "peak MiB")
+    for rows, size, callers in ((500, 1_000_000, CONNECTIONS), (1, 300_000_000, 1)):
+        fill = f"TRUNCATE notes; INSERT INTO notes SELECT repeat('x', {size}) FROM generate_series(1, {rows})"
+        subprocess.run(["psql", "-Xqc", fill, database.url], check=True)
+        workload = Workload("", "", {}, "notes")
+        with host(database) as server, ThreadPoolExecutor(callers) as pool:
+            caller = partial(call_until, server, workload, deadline=time.perf_counter() + 1)
+            statuses = {status for own in pool.map(caller, range(callers)) for status, _ in own}
+            row(f"{rows} of {size // 1_000_000} MB", callers, sorted(statuses), server.mebibytes("VmHWM"))
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (throughput, mcp, tracing, windows, overload, growth)}
+    parts = {part.__name__: part for part in (throughput, mcp, tracing, windows, overload, growth, large_cells)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--rounds", type=int, default=3)

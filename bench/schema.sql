@@ -30,3 +30,6 @@ CREATE INDEX ON customer (c_nationkey);
 CREATE INDEX ON orders (o_custkey);
 CREATE INDEX ON orders (o_orderdate);
 VACUUM ANALYZE;
+
+-- Filled by the benchmark of large cells.
+CREATE TABLE notes (body text);

@@ -21,7 +21,7 @@ from typing import Any
 from database import HERE, Database, free_port
 from workloads import THROUGHPUT, Workload
 
-BINARY = HERE.parent / "target/release/cortex-host"
+BINARY = HERE.parent / "target/dist/cortex-host"
 USERS = 64
 SAMPLE_KEY = 4711 // 8 * 32
 HEADERS = {

@@ -1,18 +1,21 @@
 //! The cases in `fixtures/cases`: one expected answer for every engine and topology, and each engine's SQL.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use cortex_host_config::{Document, Problems};
 use cortex_host_core::datasets::QueryRequest;
-use cortex_host_query_service::QueryService;
+use cortex_host_proto::query::v1::{Function, RunQueryRequest};
+use cortex_host_query_service::{OfflineCompiler, record_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use tonic::Code;
 
 use crate::support::{
     Database, Engine, Host, Topology, assert_snapshot, default_claims, fixture, on_each_engine, repository,
 };
 
-on_each_engine!(in_one_process, through_a_worker, sql_is_as_recorded, manifest_is_as_recorded);
+on_each_engine!(in_one_process, through_a_worker, schema_is_as_recorded, manifest_is_as_recorded);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -95,29 +98,85 @@ async fn all_pass(engine: Engine, topology: Topology) {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-async fn sql_is_as_recorded(engine: Engine) {
+fn document(text: &str, folder: &Path) -> Document {
+    Document::parse(&folder.join("cortex.toml"), text).unwrap()
+}
+
+fn recording_of(engine: Engine) -> String {
+    format!("schemas/{engine:?}.json").to_lowercase()
+}
+
+/// The recordings are what the SQL's snapshots are compiled from.
+async fn schema_is_as_recorded(engine: Engine) {
     let database = Database::of_fixtures(engine).await;
+    let document = document(&database.configured(&fixture("cortex.toml")), database.folder());
+    let recorded = record_schema(&document, &mut Problems::default()).await.unwrap();
     // The collation that is chosen for case mapping depends on the machine's locales.
-    let machine_dependent = ["\"C.utf8\"", "\"C.UTF-8\"", "\"en_US.utf8\"", "\"pg_c_utf8\"", "\"und-x-icu\""];
-    let own_schema = format!("`{}`.", database.name);
-    let config = database.configured(&fixture("cortex.toml"));
-    let document = Document::parse(&database.folder().join("cortex.toml"), &config).unwrap();
-    let service = QueryService::open(&document, &mut Problems::default()).await.unwrap();
-    for (file, cases) in cases_by_file() {
-        let mut recorded = String::new();
-        for case in cases.iter().filter(|case| case.status.is_none()) {
-            let mut claims = default_claims();
-            claims.as_object_mut().unwrap().extend(case.claims.clone());
-            let call = QueryRequest::parse(case.body().to_string().as_bytes()).unwrap();
-            let explained = service.explain(&call.to_message(&case.dataset, claims.to_string()).unwrap()).await.unwrap();
-            let sql = machine_dependent.iter().fold(explained.sql, |sql, name| sql.replace(name, "\"unicode\""));
-            let sql = sql.replace(&own_schema, "");
-            recorded += &format!("-- {}\n{sql}\n-- [{}]\n\n", case.name, explained.parameters.join(", "));
+    let machine_dependent = ["C.utf8", "C.UTF-8", "en_US.utf8", "pg_c_utf8", "und-x-icu"];
+    let recorded = machine_dependent.iter().fold(recorded, |json, name| json.replace(name, "unicode"));
+    let recorded =
+        recorded.replace(&format!("{:?}", database.name), r#""garage""#).replace(r#"{"name":"#, "\n{\"name\":") + "\n";
+    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+        std::fs::write(repository().join("fixtures").join(recording_of(engine)), &recorded).unwrap();
+    }
+    assert!(recorded == fixture(&recording_of(engine)), "run again with INSTA_UPDATE=always, and read the diff");
+}
+
+fn compiler(recording: &str) -> OfflineCompiler {
+    OfflineCompiler::new(recording, &document(&fixture("cortex.toml"), &repository()), &mut Problems::default())
+        .unwrap()
+}
+
+fn request(dataset: &str, body: &Value, overrides: &Map<String, Value>) -> RunQueryRequest {
+    let mut claims = default_claims();
+    claims.as_object_mut().unwrap().extend(overrides.clone());
+    QueryRequest::parse(body.to_string().as_bytes()).unwrap().to_message(dataset, claims.to_string()).unwrap()
+}
+
+#[test]
+fn each_engines_sql_is_as_recorded() {
+    for engine in [Engine::Sqlite, Engine::Postgres, Engine::MySql, Engine::MariaDb] {
+        let compiler = compiler(&fixture(&recording_of(engine)));
+        for (file, cases) in cases_by_file() {
+            let mut recorded = String::new();
+            for case in cases.iter().filter(|case| case.status.is_none()) {
+                let (sql, parameters) = compiler.compile(&request(&case.dataset, &case.body(), &case.claims)).unwrap();
+                recorded +=
+                    &format!("-- {}\n{}\n-- [{}]\n\n", case.name, sql.replace("`garage`.", ""), parameters.join(", "));
+            }
+            if !recorded.is_empty() {
+                assert_snapshot(&format!("{file}-{engine:?}").to_lowercase(), &recorded);
+            }
         }
-        // MariaDB's is MySQL's but for a few words.
-        if !recorded.is_empty() && engine != Engine::MariaDb {
-            assert_snapshot(&format!("{file}-{engine:?}").to_lowercase(), &recorded);
+    }
+}
+
+/// No SQLite column has an enum's order, so the recording is given one.
+#[test]
+fn what_an_engine_cannot_do_is_refused_by_name() {
+    let recording =
+        fixture(&recording_of(Engine::Sqlite)).replace(r#""scale":null"#, r#""scale":{"Labels":["b","a"]}"#);
+    let sorted = json!({ "query": { "sort": [{ "col": "name" }] } });
+    let refusal = compiler(&recording).compile(&request("sites", &sorted, &Map::new())).unwrap_err();
+    assert_eq!(
+        (refusal.code(), refusal.message()),
+        (Code::FailedPrecondition, "SQLite does not support ordering by this column.")
+    );
+}
+
+#[test]
+fn each_function_is_in_the_guide_the_manual_and_a_case() {
+    let read = |path| std::fs::read_to_string(repository().join(path)).unwrap();
+    let answered = cases_by_file().into_values().flatten().filter(|case| case.status.is_none());
+    let queries: String = answered.map(|case| case.query.to_string()).collect();
+    for name in Function::all().map(Function::json_name) {
+        for path in ["core/src/toolbox/query_guide.txt", "docs/query-language.md"] {
+            assert!(
+                read(path).split(|letter: char| !letter.is_alphanumeric()).any(|word| word == name),
+                "{path} lacks {name}"
+            );
         }
+        assert!(queries.contains(&format!(r#""fn":"{name}""#)), "no case in fixtures/cases calls {name}");
     }
 }
 

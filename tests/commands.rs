@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Database, Engine, Host, Reply, Server, assert_snapshot, command, default_claims, eventually, fixture, repository,
+    Database, Engine, Host, Reply, Server, assert_snapshot, command, default_claims, fixture, repository,
 };
 
 /// A curl call that the demo printed.
@@ -23,9 +23,19 @@ impl Printed {
 }
 
 async fn demo() -> (Host, Vec<Printed>) {
-    let host =
-        Host::at(Server::start(command(&["demo", "--listen", "127.0.0.1:0"]).env("CORTEX_DATASET_KEY", "chosen")));
-    eventually("the demo has said its piece", async || host.gateway.output().contains("cortex.toml")).await;
+    demo_with(command(&["demo", "--listen", "127.0.0.1:0"]).env("CORTEX_DATASET_KEY", "chosen")).await
+}
+
+/// Also gives the calls in its `calls.sh`, the first of which it prints.
+async fn demo_with(command: &mut std::process::Command) -> (Host, Vec<Printed>) {
+    let host = Host::at(Server::start(command));
+    host.gateway.logs("beside cortex.toml in ", 1).await;
+    let output = host.gateway.output();
+    let folder = output.split("beside cortex.toml in ").nth(1).unwrap().lines().next().unwrap();
+    let script = std::fs::read_to_string(format!("{folder}calls.sh")).unwrap();
+    assert!(output.contains(script.split_once('\n').unwrap().1.split("\n\n").next().unwrap()));
+    let rows_on_screen: usize = output.lines().map(|line| line.len().div_ceil(80).max(1)).sum();
+    assert!(rows_on_screen <= 24, "{output}");
     let parse = |call: &str| {
         let after =
             |flag: &'static str| call.split(flag).skip(1).map(|rest| rest.split('\'').next().unwrap().to_owned());
@@ -34,7 +44,7 @@ async fn demo() -> (Host, Vec<Printed>) {
         let path = call.split_once(&host.gateway.address).unwrap().1.split(' ').next().unwrap().to_owned();
         Printed { path, headers: after("-H '").map(header).collect(), body: after("-d '").next() }
     };
-    let calls = host.gateway.output().split("\ncurl ").skip(1).map(parse).collect();
+    let calls = script.split("\ncurl ").skip(1).map(parse).collect();
     (host, calls)
 }
 
@@ -86,6 +96,51 @@ async fn the_demos_tools_keep_to_the_users_tenant() {
     assert_eq!(ask(&roaster, "verify", json!({ "token": teahouse.1 })).await.json()["sub"], "teahouse-support");
     assert_eq!(ask(&roaster, "events/approval_requested", context).await.status, 204);
     stop(host).await;
+}
+
+#[tokio::test]
+async fn the_demo_keeps_a_folder_of_its_own_and_touches_no_other() {
+    let parent = tempfile::tempdir().unwrap();
+    let folder = parent.path().join("my demo");
+    let start = async || demo_with(command(&["demo", "--listen", "127.0.0.1:0", "--dir"]).arg(&folder)).await;
+    let refund =
+        json!({ "input": { "number": "SO-1042", "amountCents": 100 }, "context": { "agent": "a" } }).to_string();
+    let (host, earlier_calls) = start().await;
+    earlier_calls[4].send(&host, "/api/cortex/tools/refund", Some(&refund)).await;
+    stop(host).await;
+    let config = std::fs::read_to_string(folder.join("cortex.toml")).unwrap();
+    std::fs::write(folder.join("cortex.toml"), config.replace("One row per order.", "Edited.")).unwrap();
+
+    let (host, _) = start().await;
+    let refunded = earlier_calls[4].send(&host, "/api/cortex/tools/refund", Some(&refund)).await;
+    assert_eq!(refunded.json()["output"]["refundedCents"], 200);
+    assert!(earlier_calls[5].send(&host, "/api/datasets/", None).await.text.contains("Edited."));
+    let refused = crate::support::run(command(&["demo", "--dir"]).arg(parent.path()));
+    assert!(refused.stderr.contains("holds other files") && parent.path().read_dir().unwrap().count() == 1);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_in_the_environment_gives_the_demo_a_model() {
+    use crate::support::{Browser, Model, Move};
+    let (model, folder) = (Model::start().await, tempfile::tempdir().unwrap());
+    let start = async |env: &[(String, String)]| {
+        demo_with(command(&["demo", "--listen", "127.0.0.1:0", "--dir"]).arg(folder.path()).envs(env.to_vec())).await
+    };
+    for (provider, suffix, path) in [("ANTHROPIC", "", "/v1/messages"), ("OPENAI", "/v1", "/v1/responses")] {
+        let key = format!("{provider}_API_KEY");
+        let url = (format!("{provider}_BASE_URL"), format!("{}{suffix}", model.url));
+        let (host, calls) = start(&[(key.clone(), "a-private-key".to_owned()), url]).await;
+        assert!(host.gateway.output().contains(&format!("with your {key}")));
+        model.will([Move::Say("Hello")]);
+        let browser = Browser::with_token(&host, &calls[0].headers[1].1).await;
+        browser.post("/console/chat", &[("task", "Hi")]).await.assert_says(200, "Hello");
+        let heard = model.heard().remove(0);
+        assert!(heard.path == path && heard.headers.values().any(|value| value.as_bytes().ends_with(b"a-private-key")));
+        assert!(!std::fs::read_to_string(folder.path().join("cortex.toml")).unwrap().contains("a-private-key"));
+        stop(host).await;
+    }
+    assert!(start(&[]).await.0.gateway.output().contains("set ANTHROPIC_API_KEY or OPENAI_API_KEY"));
 }
 
 /// An example is a `json` block whose fence names its dataset.

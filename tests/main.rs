@@ -28,6 +28,7 @@ mod relations;
 mod reload;
 mod row_security;
 mod scopes;
+mod structure;
 mod support;
 mod telemetry;
 mod tools;

@@ -9,14 +9,14 @@ pub(crate) const MAX_LINE_BYTES: usize = 16 << 20;
 
 /// The child's first line, which it writes before it reads any.
 #[derive(Deserialize, Serialize)]
-pub(crate) struct Hello {
+pub(crate) struct ReadyMessage {
     /// Why it is in no sandbox.
     pub(crate) unconfined: Option<String>,
 }
 
 /// The parent's first line.
 #[derive(Deserialize, Serialize)]
-pub(crate) struct Brief {
+pub(crate) struct StartMessage {
     pub(crate) handle: String,
     pub(crate) turns: Vec<Turn>,
 }
@@ -37,16 +37,16 @@ pub(crate) enum Turn {
 pub(crate) struct Request {
     pub(crate) handle: String,
     #[serde(flatten)]
-    pub(crate) asks: Asks,
+    pub(crate) kind: ChildRequest,
 }
 
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "method", content = "params")]
-pub(crate) enum Asks {
+pub(crate) enum ChildRequest {
     /// Answered with a [`Reply`].
     #[serde(rename = "model/reply")]
     Reply { turns: Vec<Turn> },
-    /// Answered with a [`Called`].
+    /// Answered with a [`CallResult`].
     #[serde(rename = "tools/call")]
     Call { name: String, arguments: String },
     /// Answered with an objection, as a string, unless it ends the run.
@@ -70,7 +70,7 @@ pub(crate) struct Call {
 }
 
 #[derive(Deserialize, Serialize)]
-pub(crate) struct Called {
+pub(crate) struct CallResult {
     pub(crate) text: String,
     pub(crate) is_error: bool,
 }

@@ -5,22 +5,22 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::channel::{Asks, Brief, Call, Called, Hello, Reply, Request, Turn};
+use crate::channel::{Call, CallResult, ChildRequest, ReadyMessage, Reply, Request, StartMessage, Turn};
 
 /// Confines this process, and makes one run over its standard input and output. The parent ends it.
 pub fn run() -> io::Result<std::convert::Infallible> {
-    let Brief { handle, mut turns } = exchange(&Hello { unconfined: crate::confine().err() })?;
-    let request = |asks| Request { handle: handle.clone(), asks };
+    let StartMessage { handle, mut turns } = exchange(&ReadyMessage { unconfined: crate::confine().err() })?;
+    let request = |kind| Request { handle: handle.clone(), kind };
     loop {
-        let Reply { number, text, calls } = exchange(&request(Asks::Reply { turns: turns.clone() }))?;
+        let Reply { number, text, calls } = exchange(&request(ChildRequest::Reply { turns: turns.clone() }))?;
         turns.push(Turn::Reply(number));
         if calls.is_empty() {
-            turns.push(Turn::User(exchange(&request(Asks::Answer { text }))?));
+            turns.push(Turn::User(exchange(&request(ChildRequest::Answer { text }))?));
             continue;
         }
         let mut results = Vec::new();
         for Call { id, name, arguments } in calls {
-            let Called { text, is_error } = exchange(&request(Asks::Call { name, arguments }))?;
+            let CallResult { text, is_error } = exchange(&request(ChildRequest::Call { name, arguments }))?;
             results.push((id, if is_error { format!("Error: {text}") } else { text }));
         }
         turns.push(Turn::Results(results));

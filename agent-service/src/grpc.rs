@@ -6,7 +6,7 @@ use std::time::Duration;
 use cortex_host_config::Keys;
 use cortex_host_proto::agent::v1 as wire;
 use cortex_host_proto::agent::v1::agent_service_server::{AgentService as Rpc, AgentServiceServer};
-use cortex_host_telemetry::{Level, TracedServer, in_current_trace};
+use cortex_host_telemetry::{Gauge, TracedServer, in_current_trace};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use tokio::sync::mpsc;
@@ -24,7 +24,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(10);
 const NO_MODEL: &str = "This host has no model. Its operator must set [model] in the configuration.";
 const NO_SANDBOX: &str = "Agents cannot be sandboxed on this host, so they do not run. Its log says why.";
 
-static RUNS: Level = Level::named("cortex.agent.runs");
+static RUNS: Gauge = Gauge::named("cortex.agent.runs");
 
 pub(crate) fn routes(service: AgentService, keys: Option<Keys>) -> Routes {
     let authenticate = move |request: Request<()>| {
@@ -62,8 +62,8 @@ impl Rpc for AgentService {
             return Err(Status::invalid_argument("The first request must be a Start."));
         };
         let plan = Plan::new(start, models)?;
-        let place = Arc::clone(&self.places).try_acquire_owned();
-        let place = place.map_err(|_| Status::resource_exhausted("Too many runs are in progress."))?;
+        let location = Arc::clone(&self.places).try_acquire_owned();
+        let location = location.map_err(|_| Status::resource_exhausted("Too many runs are in progress."))?;
         let mut child = self.launcher.launch().await.map_err(|fault| {
             tracing::error!("{fault}");
             match fault {
@@ -75,10 +75,10 @@ impl Rpc for AgentService {
         let (events, mut to_send) = mpsc::channel(4);
         tokio::spawn(in_current_trace(async move {
             let counted = RUNS.hold(1, &[]);
-            let outcome = Run::new(plan, steps, events.clone()).conduct(&mut child).await;
+            let outcome = Run::new(plan, steps, events.clone()).run_to_end(&mut child).await;
             // Whoever hears of the end can count on the process, the folder and the place being gone.
             child.end().await;
-            drop((place, counted));
+            drop((location, counted));
             let _ = events.send(wire::run_response::Event::Outcome(outcome)).await;
         }));
         let events = stream::poll_fn(move |context| to_send.poll_recv(context));

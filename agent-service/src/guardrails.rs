@@ -17,7 +17,7 @@ const VERIFIER: &str = "You check another assistant's answer. The user's message
 
 /// A call as the parent saw it.
 #[derive(Serialize)]
-pub(crate) struct Evidence {
+pub(crate) struct CallRecord {
     pub(crate) tool: String,
     pub(crate) input: String,
     pub(crate) result: String,
@@ -41,7 +41,7 @@ pub(crate) fn verification(
     tools: &[Tool],
     history: &[Exchange],
     task: &str,
-    evidence: &[Evidence],
+    evidence: &[CallRecord],
     answer: &str,
 ) -> Prompt<'static> {
     let used: Vec<_> = tools.iter().filter(|tool| evidence.iter().any(|call| call.tool == tool.name)).collect();

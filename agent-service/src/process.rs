@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
-use crate::channel::{Hello, MAX_LINE_BYTES};
+use crate::channel::{MAX_LINE_BYTES, ReadyMessage};
 
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -34,7 +34,7 @@ pub(crate) enum NotStarted {
 }
 
 pub(crate) struct Child {
-    process: Group,
+    process: ProcessGroup,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
     folder: Option<TempDir>,
@@ -43,15 +43,15 @@ pub(crate) struct Child {
 }
 
 /// The leader of a process group, which is killed when this is dropped.
-struct Group(tokio::process::Child);
+struct ProcessGroup(tokio::process::Child);
 
 impl Launcher {
     pub(crate) async fn launch(&self) -> Result<Child, NotStarted> {
         let mut child = self.spawn().map_err(NotStarted::Failed)?;
         let hello = tokio::time::timeout(START_TIMEOUT, child.receive()).await.unwrap_or_else(|late| Err(late.into()));
         let fault = match hello {
-            Ok(Hello { unconfined: Some(cause) }) if !self.allows_unconfined => NotStarted::Unconfined(cause),
-            Ok(Hello { unconfined }) => return Ok(Child { unconfined, ..child }),
+            Ok(ReadyMessage { unconfined: Some(cause) }) if !self.allows_unconfined => NotStarted::Unconfined(cause),
+            Ok(ReadyMessage { unconfined }) => return Ok(Child { unconfined, ..child }),
             Err(error) => NotStarted::Failed(error),
         };
         child.end().await;
@@ -69,7 +69,8 @@ impl Launcher {
         let folder = folder.prefix("cortex-agent-").tempdir().ok();
         command.args(&self.program.arguments).env_clear();
         command.current_dir(folder.as_ref().map_or(Path::new("/"), TempDir::path));
-        let mut process = Group(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
+        let mut process =
+            ProcessGroup(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
         let (input, output) = process.0.stdin.take().zip(process.0.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Child { process, input, output: BufReader::new(output), folder, unconfined: None })
     }
@@ -110,7 +111,7 @@ impl Child {
     }
 }
 
-impl Group {
+impl ProcessGroup {
     /// Until the leader has been waited for, its id cannot go to another process. After that it has none.
     fn kill(&mut self) {
         #[cfg(unix)]
@@ -121,7 +122,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.kill();
     }

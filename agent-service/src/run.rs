@@ -11,8 +11,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
-use crate::channel::{Asks, Brief, Called, Reply, Request, Turn};
-use crate::guardrails::{self, Evidence};
+use crate::channel::{CallResult, ChildRequest, Reply, Request, StartMessage, Turn};
+use crate::guardrails::{self, CallRecord};
 use crate::model::{Message, Model, Models, Prompt, Replay, Response, Tool};
 use crate::process::Child;
 
@@ -46,12 +46,12 @@ pub(crate) struct Run {
     steps: Streaming<wire::RunRequest>,
     events: mpsc::Sender<Event>,
     replies: Vec<Replay>,
-    evidence: Vec<Evidence>,
+    evidence: Vec<CallRecord>,
     has_objected: bool,
 }
 
 /// The error is how the run ends, well or badly.
-type Going<T> = Result<T, Outcome>;
+type UnlessEnded<T> = Result<T, Outcome>;
 
 impl Plan {
     pub(crate) fn new(start: wire::Start, models: &Arc<Models>) -> Result<Self, Status> {
@@ -78,7 +78,7 @@ impl Run {
         Self { plan, steps, events, replies: Vec::new(), evidence: Vec::new(), has_objected: false }
     }
 
-    pub(crate) async fn conduct(mut self, child: &mut Child) -> Outcome {
+    pub(crate) async fn run_to_end(mut self, child: &mut Child) -> Outcome {
         let (events, timeout) = (self.events.clone(), self.plan.timeout);
         tokio::select! {
             Err(outcome) = self.serve(child) => outcome,
@@ -89,29 +89,31 @@ impl Run {
         }
     }
 
-    async fn serve(&mut self, child: &mut Child) -> Going<Infallible> {
+    async fn serve(&mut self, child: &mut Child) -> UnlessEnded<Infallible> {
         let history = self.plan.history.iter().cloned();
         let earlier = history.flat_map(|said| [Turn::User(said.question), Turn::Assistant(said.answer)]);
         let turns = earlier.chain([Turn::User(self.plan.task.clone())]).collect();
-        child.send(&Brief { handle: self.plan.handle.clone(), turns }).await.map_err(broken)?;
+        child.send(&StartMessage { handle: self.plan.handle.clone(), turns }).await.map_err(broken)?;
         loop {
-            let Request { handle, asks } = child.receive().await.map_err(broken)?;
+            let Request { handle, kind } = child.receive().await.map_err(broken)?;
             if handle != self.plan.handle {
                 return Err(broken("it gave a handle that is not its own"));
             }
             let answer = async {
-                Ok(match asks {
-                    Asks::Reply { turns } => serde_json::json!(self.reply(turns).await?),
-                    Asks::Call { name, arguments } => serde_json::json!(self.call(handle, name, arguments).await?),
-                    Asks::Answer { text } => self.judge(text).await?.into(),
+                Ok(match kind {
+                    ChildRequest::Reply { turns } => serde_json::json!(self.reply(turns).await?),
+                    ChildRequest::Call { name, arguments } => {
+                        serde_json::json!(self.call(handle, name, arguments).await?)
+                    }
+                    ChildRequest::Answer { text } => self.judge(text).await?.into(),
                 })
             };
-            let answer: Going<Value> = child.waits_for(answer).await.map_err(broken)?;
+            let answer: UnlessEnded<Value> = child.waits_for(answer).await.map_err(broken)?;
             child.send(&answer?).await.map_err(broken)?;
         }
     }
 
-    async fn reply(&mut self, turns: Vec<Turn>) -> Going<Reply> {
+    async fn reply(&mut self, turns: Vec<Turn>) -> UnlessEnded<Reply> {
         if self.replies.len() >= self.plan.guardrails.max_tool_calls as usize + SPARE_REPLIES {
             return Err(broken("it keeps asking the model"));
         }
@@ -133,21 +135,21 @@ impl Run {
     }
 
     /// Reports a reply's tokens, and ends the run unless it is whole.
-    async fn accept(&mut self, asked: Result<Response, &str>) -> Going<Response> {
+    async fn accept(&mut self, asked: Result<Response, &str>) -> UnlessEnded<Response> {
         let response = asked.map_err(|reason| ending(Verdict::Failed, reason))?;
-        self.tell(Event::Usage(response.usage)).await?;
+        self.emit(Event::Usage(response.usage)).await?;
         response.shortfall.map_or(Ok(response), |reason| Err(ending(Verdict::Failed, reason)))
     }
 
     /// A call of a tool that there is not counts too, and is left to the gateway to refuse and record.
-    async fn call(&mut self, handle: String, name: String, input: String) -> Going<Called> {
+    async fn call(&mut self, handle: String, name: String, input: String) -> UnlessEnded<CallResult> {
         let most = self.plan.guardrails.max_tool_calls;
         if self.evidence.len() >= most as usize {
             let reason = format!("The agent was stopped at its limit of tool calls, which is {most}.");
             return Err(ending(Verdict::ToolLimit, reason));
         }
         check_size(name.len() + input.len())?;
-        self.tell(Event::ToolCall(wire::ToolCall { handle, name: name.clone(), input_json: input.clone() })).await?;
+        self.emit(Event::ToolCall(wire::ToolCall { handle, name: name.clone(), input_json: input.clone() })).await?;
         let Ok(Some(wire::RunRequest { step: Some(Step::ToolResult(result)) })) = self.steps.message().await else {
             return Err(caller_left());
         };
@@ -156,12 +158,12 @@ impl Run {
             text.truncate(text.floor_char_boundary(MAX_RESULT_BYTES));
             text.push_str("\n[The result is cut off here, so it is incomplete. Ask for less.]");
         }
-        self.evidence.push(Evidence { tool: name, input, result: text.clone(), is_error });
-        Ok(Called { text, is_error })
+        self.evidence.push(CallRecord { tool: name, input, result: text.clone(), is_error });
+        Ok(CallResult { text, is_error })
     }
 
     /// The run goes on only for an objection, of which there is one at most.
-    async fn judge(&mut self, answer: String) -> Going<&'static str> {
+    async fn judge(&mut self, answer: String) -> UnlessEnded<&'static str> {
         check_size(answer.len())?;
         if answer.trim().is_empty() {
             return Err(ending(Verdict::Failed, "The model gave no answer."));
@@ -180,7 +182,7 @@ impl Run {
         Err(Outcome { answer, ..outcome })
     }
 
-    async fn verify(&mut self, answer: &str) -> Going<Outcome> {
+    async fn verify(&mut self, answer: &str) -> UnlessEnded<Outcome> {
         let Plan { model, instructions, tools, history, task, .. } = &mut self.plan;
         let prompt = guardrails::verification(instructions, tools, history, task, &self.evidence, answer);
         let asked = model.ask(&prompt).await;
@@ -195,7 +197,7 @@ impl Run {
         Ok(Outcome { review: format!("{review:.2000}"), ..outcome })
     }
 
-    async fn tell(&mut self, event: Event) -> Going<()> {
+    async fn emit(&mut self, event: Event) -> UnlessEnded<()> {
         self.events.send(event).await.map_err(|_| caller_left())
     }
 }
@@ -205,7 +207,7 @@ fn unless_blank(text: String, instead: &str) -> String {
     if text.trim().is_empty() { instead.to_owned() } else { text }
 }
 
-fn check_size(bytes: usize) -> Going<()> {
+fn check_size(bytes: usize) -> UnlessEnded<()> {
     match bytes <= MAX_WRITTEN_BYTES {
         true => Ok(()),
         false => {

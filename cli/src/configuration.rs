@@ -9,8 +9,6 @@ use cortex_host_gateway::Gateway;
 use cortex_host_query_service::QueryService;
 use serde::Deserialize;
 
-use crate::grpc_role::ServerTls;
-
 const SECTIONS: &[&str] = &[
     "project",
     "gateway",
@@ -49,6 +47,15 @@ pub(crate) struct ServiceLink {
     pub(crate) key: Option<Keys>,
     tls: Option<ClientTls>,
     pub(crate) server_tls: Option<ServerTls>,
+}
+
+/// A hop's `server_tls`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ServerTls {
+    pub(crate) cert_file: String,
+    pub(crate) key_file: String,
+    pub(crate) client_ca_file: Option<String>,
 }
 
 impl Configuration {

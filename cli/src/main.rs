@@ -34,11 +34,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve a sample shop, and print calls to paste
+    /// Serve a sample shop. ANTHROPIC_API_KEY or OPENAI_API_KEY gives its agents a model
     Demo {
         /// The host and port to serve on
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
         listen: String,
+        /// Keep the configuration and the data in this folder, instead of a temporary one
+        #[arg(long, value_name = "DIR")]
+        dir: Option<PathBuf>,
     },
     /// Write a first configuration from a database's schema
     Init(init::Arguments),
@@ -103,7 +106,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
     };
     let _telemetry = Telemetry::start(role).map_err(|error| anyhow::anyhow!("cannot start telemetry: {error}"))?;
     match command {
-        Command::Demo { listen } => demo::run(&listen).await,
+        Command::Demo { listen, dir } => demo::run(&listen, dir.as_deref()).await,
         Command::Init(arguments) => init::run(arguments).await,
         Command::Check(file) => check::run(&file.config).await,
         Command::Serve(file) => serve::run(&file.config).await,

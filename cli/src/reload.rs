@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cortex_host_config::Files;
-use cortex_host_telemetry::{Held, Level, Tally};
+use cortex_host_telemetry::{Counter, Gauge, GaugeGuard};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
@@ -16,8 +16,8 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(300);
 /// A configuration may fail only because the database is down, or is yet to be migrated.
 const RETRY_INTERVAL: Duration = Duration::from_secs(10);
 
-static REFUSALS: Tally = Tally::named("cortex.config.reloads_refused");
-static STALE: Level = Level::named("cortex.config.stale");
+static REFUSALS: Counter = Counter::named("cortex.config.reloads_refused");
+static STALE: Gauge = Gauge::named("cortex.config.stale");
 
 /// Holds what `build` makes of the configuration. Calls in progress keep what they began with.
 pub(crate) struct Reloading<T, Build> {
@@ -55,7 +55,7 @@ impl<T, Build: AsyncFn(Configuration) -> anyhow::Result<T>> Reloading<T, Build> 
 
     async fn follow(mut self) -> std::convert::Infallible {
         let mut last_look = self.files.as_read();
-        let mut refused: Option<(Instant, Held)> = None;
+        let mut refused: Option<(Instant, GaugeGuard)> = None;
         let (mut is_asked, mut awaited) = (false, None);
         loop {
             is_asked |= tokio::select! {

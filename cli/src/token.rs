@@ -43,7 +43,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         file: ConfigFile,
         #[command(flatten)]
-        which: Which,
+        target: RevokeTarget,
         /// With --subject, only in this tenant, such as tenant_id=2
         #[arg(long, requires = "subject", conflicts_with = "prefix")]
         tenant: Option<String>,
@@ -52,7 +52,7 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 #[group(required = true, multiple = false)]
-pub(crate) struct Which {
+pub(crate) struct RevokeTarget {
     /// The token's prefix, as it is listed
     prefix: Option<String>,
     /// Every token, OAuth grant and console session of the user with this `sub`, in every tenant
@@ -76,10 +76,12 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
             ops.auth.grant(GrantKind::Token, &GrantTerms { vouched_until: i64::MAX, ..terms }, lifetime, "").await?
         }
         Command::List { subject, .. } => table(&listed(&ops, subject.as_deref()).await?),
-        Command::Revoke { which: Which { subject: Some(subject), .. }, tenant, .. } => {
+        Command::Revoke { target: RevokeTarget { subject: Some(subject), .. }, tenant, .. } => {
             revoke_subject(&ops, &subject, tenant.as_deref()).await?
         }
-        Command::Revoke { which: Which { prefix, .. }, .. } => revoke(&ops, &prefix.unwrap_or_default()).await?,
+        Command::Revoke { target: RevokeTarget { prefix, .. }, .. } => {
+            revoke(&ops, &prefix.unwrap_or_default()).await?
+        }
     };
     print(output.as_bytes())
 }

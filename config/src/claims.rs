@@ -85,16 +85,17 @@ impl DeclaredClaims {
     /// Checks the section as written.
     pub fn new(settings: IndexMap<String, ClaimSettings>, problems: &mut Problems) -> Self {
         let declare = |(name, claim): (String, ClaimSettings)| {
-            let place = Location::section("claims").key(&name);
+            let location = Location::section("claims").key(&name);
             if name == "self" {
-                problems.add(place.clone(), "{{self}} is the table's alias; use another name, with from = \"/self\"");
+                problems
+                    .add(location.clone(), "{{self}} is the table's alias; use another name, with from = \"/self\"");
             }
             if claim.ty.is_none() {
-                problems.add(place.key("type"), "a claim needs a type: string, integer, boolean or uuid");
+                problems.add(location.key("type"), "a claim needs a type: string, integer, boolean or uuid");
             }
             let pointer = claim.from.unwrap_or_else(|| top_level_pointer(&name));
             if !pointer.starts_with('/') {
-                problems.add(place.key("from"), "a JSON pointer starts with a slash, as in \"/app_metadata/role\"");
+                problems.add(location.key("from"), "a JSON pointer starts with a slash, as in \"/app_metadata/role\"");
             }
             let ty = claim.ty.unwrap_or(ClaimType::String);
             (name, Declared { ty, list: claim.list, pointer, optional: claim.optional, is_inferred: false })
@@ -170,9 +171,9 @@ impl DeclaredClaims {
     }
 
     /// Checks a `require` against the declared claims.
-    pub fn requirement(&self, settings: &RequireSettings, place: &Location, problems: &mut Problems) -> Requirement {
+    pub fn requirement(&self, settings: &RequireSettings, location: &Location, problems: &mut Problems) -> Requirement {
         if settings.is_empty() {
-            problems.add(place.clone(), "it names no claim; write it like { role = [\"admin\"] }");
+            problems.add(location.clone(), "it names no claim; write it like { role = [\"admin\"] }");
         }
         let mut rules = Vec::new();
         for (name, allowed) in settings {
@@ -184,7 +185,7 @@ impl DeclaredClaims {
             });
             match rule {
                 Ok(rule) => rules.push(rule),
-                Err(message) => problems.add(place.key(name), message),
+                Err(message) => problems.add(location.key(name), message),
             }
         }
         Requirement(rules)

@@ -72,28 +72,28 @@ impl Document {
     pub fn section<T: DeserializeOwned + Default>(&self, name: &str, problems: &mut Problems) -> T {
         let Some(mut value) = self.root.get(name).cloned() else { return T::default() };
         let section = Location::section(name);
-        substitute::fill(&mut value, &section, self, problems);
+        substitute::fill(&mut value, &section, &|file| self.read_file(file), problems);
         loop {
             let error = match serde_path_to_error::deserialize(value.clone()) {
                 Ok(settings) => return settings,
                 Err(error) => error,
             };
-            let mut place = error.path().iter().fold(section.clone(), |place, segment| match segment {
-                Segment::Seq { index } => place.index(*index),
-                Segment::Map { key } => place.key(key),
-                Segment::Enum { .. } | Segment::Unknown => place,
+            let mut location = error.path().iter().fold(section.clone(), |location, segment| match segment {
+                Segment::Seq { index } => location.index(*index),
+                Segment::Map { key } => location.key(key),
+                Segment::Enum { .. } | Segment::Unknown => location,
             });
             let message = error.inner().message();
             let missing = message.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
             match missing {
-                Some(key) => problems.add_unreadable(place.key(key), "this key is required"),
-                None => problems.add_unreadable(place.clone(), message.replace("unknown field", "unknown key")),
+                Some(key) => problems.add_unreadable(location.key(key), "this key is required"),
+                None => problems.add_unreadable(location.clone(), message.replace("unknown field", "unknown key")),
             }
             // Dropping an entry of a list would renumber the others, so the whole list goes.
-            while let Some(Step::Index(_)) = place.0.last() {
-                place.0.pop();
+            while let Some(Step::Index(_)) = location.0.last() {
+                location.0.pop();
             }
-            if remove(&mut value, &place.0[1..]).is_none() {
+            if remove(&mut value, &location.0[1..]).is_none() {
                 return T::default();
             }
         }
@@ -108,8 +108,8 @@ impl Document {
         let root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
         let mut located: Vec<_> = problems.found.iter().map(|problem| (locate(&root, &problem.0), problem)).collect();
         located.sort_by_key(|(offset, _)| *offset);
-        let line = |(offset, (place, message)): (_, &(Location, String))| {
-            format!("{}: {place}: {message}", self.position(offset))
+        let line = |(offset, (location, message)): (_, &(Location, String))| {
+            format!("{}: {location}: {message}", self.position(offset))
         };
         Err(Report(located.into_iter().map(line).collect()))
     }
@@ -134,10 +134,10 @@ fn remove(mut value: &mut Value, steps: &[Step]) -> Option<Value> {
     value.as_table_mut()?.remove(last)
 }
 
-/// The offset of the deepest part of `place` that the file has.
-fn locate(mut value: &Spanned<DeValue<'_>>, place: &Location) -> Option<usize> {
+/// The offset of the deepest part of `location` that the file has.
+fn locate(mut value: &Spanned<DeValue<'_>>, location: &Location) -> Option<usize> {
     let mut offset = None;
-    for step in &place.0 {
+    for step in &location.0 {
         let found = match (step, value.get_ref()) {
             (Step::Key(name), DeValue::Table(table)) => {
                 table.iter().find(|(key, _)| key.get_ref() == name).map(|(key, entry)| (key.span(), entry))

@@ -56,16 +56,16 @@ pub struct Problems {
 
 impl Problems {
     /// Records a problem, unless it only follows from a value that could not be read.
-    pub fn add(&mut self, place: Location, message: impl fmt::Display) {
-        let problem = (place, message.to_string());
+    pub fn add(&mut self, location: Location, message: impl fmt::Display) {
+        let problem = (location, message.to_string());
         if !self.is_unreadable(&problem.0) && !self.found.contains(&problem) {
             self.found.push(problem);
         }
     }
 
     /// Records something worth knowing that is no problem, such as a column that was left out.
-    pub fn note(&mut self, place: &Location, message: impl fmt::Display) {
-        self.notes.push(format!("{place}: {message}"));
+    pub fn note(&mut self, location: &Location, message: impl fmt::Display) {
+        self.notes.push(format!("{location}: {message}"));
     }
 
     /// The notes so far.
@@ -74,9 +74,9 @@ impl Problems {
     }
 
     /// The problems at this place or inside it, each with its own place.
-    pub fn under(&self, place: &Location) -> impl Iterator<Item = String> {
-        let found = self.found.iter().filter(|(found, _)| found.0.starts_with(&place.0));
-        found.map(|(place, message)| format!("{place}: {message}"))
+    pub fn under(&self, location: &Location) -> impl Iterator<Item = String> {
+        let found = self.found.iter().filter(|(found, _)| found.0.starts_with(&location.0));
+        found.map(|(location, message)| format!("{location}: {message}"))
     }
 
     /// Whether there is no problem.
@@ -85,12 +85,12 @@ impl Problems {
     }
 
     /// Whether the value at this place has been reported as unreadable, and so must not be used.
-    pub fn is_unreadable(&self, place: &Location) -> bool {
-        self.unreadable.iter().any(|reported| place.0.starts_with(&reported.0))
+    pub fn is_unreadable(&self, location: &Location) -> bool {
+        self.unreadable.iter().any(|reported| location.0.starts_with(&reported.0))
     }
 
-    pub(crate) fn add_unreadable(&mut self, place: Location, message: impl fmt::Display) {
-        self.add(place.clone(), message);
-        self.unreadable.push(place);
+    pub(crate) fn add_unreadable(&mut self, location: Location, message: impl fmt::Display) {
+        self.add(location.clone(), message);
+        self.unreadable.push(location);
     }
 }

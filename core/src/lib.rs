@@ -22,6 +22,8 @@ pub mod identity;
 pub mod json;
 pub mod oauth;
 pub mod runs;
+#[cfg(test)]
+mod tests;
 mod text;
 pub mod toolbox;
 pub mod upstream;

@@ -15,6 +15,13 @@ const SAVE_SETTINGS: Procedure<SaveSettings, Value> = Procedure::mutation("agent
 #[derive(Clone, Copy, Debug)]
 pub struct Agents<'c>(pub(crate) &'c ManagementClient);
 
+impl ManagementClient {
+    /// The procedures about agents.
+    pub fn agents(&self) -> Agents<'_> {
+        Agents(self)
+    }
+}
+
 impl Agents<'_> {
     /// Reads one agent.
     pub async fn get(self, id: &str) -> Result<Agent, Error> {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Agents, Error, wire};
+use crate::{Error, wire};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -75,11 +75,6 @@ impl ManagementClient {
     /// A client whose calls have their day ranges read in this IANA zone. Blank is none, which means UTC.
     pub fn in_time_zone(&self, zone: &str) -> Self {
         Self { time_zone: zone.trim().to_owned(), ..self.clone() }
-    }
-
-    /// The procedures about agents.
-    pub fn agents(&self) -> Agents<'_> {
-        Agents(self)
     }
 
     /// Calls any query with JSON. `Value::Null` is no input.

@@ -21,6 +21,18 @@ pub mod query {
 
         /// The encoded `FileDescriptorSet`, for gRPC reflection.
         pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/query.descriptors"));
+
+        impl Function {
+            /// Every function, in the order of their numbers.
+            pub fn all() -> impl Iterator<Item = Self> {
+                (1..).map_while(|number| Self::try_from(number).ok())
+            }
+
+            /// Its name in a JSON query: `FUNCTION_DATE_ADD` is `dateAdd`.
+            pub fn json_name(self) -> String {
+                heck::ToLowerCamelCase::to_lower_camel_case(self.as_str_name().trim_start_matches("FUNCTION_"))
+            }
+        }
     }
 }
 

@@ -7,11 +7,11 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use cortex_host_telemetry::Level;
+use cortex_host_telemetry::Gauge;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
-static WAITING: Level = Level::named("db.client.connection.pending_requests");
+static WAITING: Gauge = Gauge::named("db.client.connection.pending_requests");
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
@@ -60,16 +60,16 @@ impl Admission {
 
     /// `None` if the query is turned away.
     pub(crate) async fn enter(&self, user: UserKey) -> Option<Permit<'_>> {
-        let mut place = self.join(user)?;
-        if let Some((_, turn)) = &mut place.queued {
+        let mut location = self.join(user)?;
+        if let Some((_, turn)) = &mut location.queued {
             let _counted = WAITING.hold(1, &[]);
             if !matches!(timeout(self.limits.wait, turn).await, Ok(Ok(()))) {
                 self.lock().last_refusal = Some(Instant::now());
                 return None;
             }
-            place.queued = None;
+            location.queued = None;
         }
-        Some(place)
+        Some(location)
     }
 
     fn join(&self, key: UserKey) -> Option<Permit<'_>> {
@@ -205,7 +205,9 @@ mod tests {
                 2 if !waiting.is_empty() => drop(waiting.swap_remove(random.usize(..waiting.len()))),
                 3 if !running.is_empty() => drop(running.swap_remove(random.usize(..running.len()))),
                 4 => tokio::time::advance(Duration::from_millis(300)).await,
-                _ => waiting.retain_mut(|entering| poll(entering).map(|place| running.extend(place)).is_pending()),
+                _ => {
+                    waiting.retain_mut(|entering| poll(entering).map(|location| running.extend(location)).is_pending())
+                }
             }
             let state = admission.lock();
             assert!(running.len() <= state.running && state.running <= 2 && state.waiting <= 3);

@@ -35,14 +35,14 @@ pub(crate) struct Answer {
     truncated: bool,
     /// What stands for a text that the database kept back.
     marker: Option<String>,
-    excess: Option<Excess>,
+    oversize: Option<Oversize>,
     /// Only a few answers may be large at once, which bounds their memory together.
-    large_places: Option<Arc<Semaphore>>,
-    large_place: Option<OwnedSemaphorePermit>,
+    large_permits: Option<Arc<Semaphore>>,
+    large_permit: Option<OwnedSemaphorePermit>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Excess {
+enum Oversize {
     WideRow,
     TooLarge,
 }
@@ -65,7 +65,7 @@ pub(crate) struct CellWriter<'a> {
     zone: Zone,
     max_bytes: usize,
     marker: Option<&'a str>,
-    excess: &'a mut Option<Excess>,
+    oversize: &'a mut Option<Oversize>,
 }
 
 impl Answer {
@@ -90,28 +90,28 @@ impl Answer {
             rows: 0,
             truncated: false,
             marker: None,
-            excess: None,
-            large_places: None,
-            large_place: None,
+            oversize: None,
+            large_permits: None,
+            large_permit: None,
         }
     }
 
     /// For the rows of a statement that was written for this width.
-    pub(crate) fn bounded(self, width: Width, large_places: &Arc<Semaphore>) -> Self {
-        Self { marker: Some(width.marker()), large_places: Some(Arc::clone(large_places)), ..self }
+    pub(crate) fn bounded(self, width: Width, large_permits: &Arc<Semaphore>) -> Self {
+        Self { marker: Some(width.marker()), large_permits: Some(Arc::clone(large_permits)), ..self }
     }
 
     /// Waits until the answer may be a large one.
-    pub(crate) async fn take_large_place(&mut self) {
-        if let Some(places) = self.large_places.take() {
-            self.large_place = places.acquire_owned().await.ok();
+    pub(crate) async fn acquire_large_permit(&mut self) {
+        if let Some(places) = self.large_permits.take() {
+            self.large_permit = places.acquire_owned().await.ok();
         }
     }
 
     /// To be awaited between rows.
     pub(crate) async fn pause(&mut self) {
         if self.json.len() > SMALL_ANSWER_BYTES {
-            self.take_large_place().await;
+            self.acquire_large_permit().await;
         }
         // Rows that have all arrived would be encoded in one go, and a worker that misses its pings is taken for lost.
         tokio::task::coop::consume_budget().await;
@@ -119,11 +119,11 @@ impl Answer {
 
     /// The rows are then of no use, and the rest are read only to keep the connection.
     pub(crate) fn has_wide_row(&self) -> bool {
-        self.excess == Some(Excess::WideRow)
+        self.oversize == Some(Oversize::WideRow)
     }
 
     pub(crate) fn note_wide_row(&mut self) {
-        self.excess = Some(Excess::WideRow);
+        self.oversize = Some(Oversize::WideRow);
     }
 
     /// For a statement that is run only to see that it runs.
@@ -151,10 +151,10 @@ impl Answer {
                 self.json.push(b',');
             }
             self.json.extend_from_slice(key);
-            let Self { json, zone, max_bytes, marker, excess, .. } = self;
+            let Self { json, zone, max_bytes, marker, oversize, .. } = self;
             let (zone, max_bytes, marker) = (*zone, *max_bytes, marker.as_deref());
-            write_cell(index, CellWriter { json, ty: *ty, zone, max_bytes, marker, excess })?;
-            if self.json.len() > self.max_bytes || self.excess == Some(Excess::TooLarge) {
+            write_cell(index, CellWriter { json, ty: *ty, zone, max_bytes, marker, oversize })?;
+            if self.json.len() > self.max_bytes || self.oversize == Some(Oversize::TooLarge) {
                 return Err(TooLarge.into());
             }
         }
@@ -165,7 +165,7 @@ impl Answer {
     pub(crate) fn finish(mut self) -> wire::RunQueryResponse {
         self.json.push(b']');
         wire::RunQueryResponse {
-            rows_json: Bytes::from_owner(Finished { json: self.json, _place: self.large_place }),
+            rows_json: Bytes::from_owner(Finished { json: self.json, _place: self.large_permit }),
             row_count: self.rows,
             truncated: self.truncated,
             ..Default::default()
@@ -180,11 +180,11 @@ impl<'a> CellWriter<'a> {
 
     pub(crate) fn text(self, text: &str) {
         if self.marker == Some(text) {
-            *self.excess = Some(Excess::WideRow);
+            *self.oversize = Some(Oversize::WideRow);
         } else if text.len() <= SHORT_TEXT_BYTES {
             write_json(self.json, text);
         } else if serde_json::to_writer(Capped(self.json, self.max_bytes), text).is_err() {
-            *self.excess = Some(Excess::TooLarge);
+            *self.oversize = Some(Oversize::TooLarge);
         }
     }
 

@@ -57,14 +57,14 @@ impl fmt::Display for Moment {
 
 /// A date as someone wrote it: `2024-03-31`, then perhaps a time, then perhaps an offset.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Written {
+pub(crate) struct DateText {
     /// What the clock read. Digits past the microsecond are dropped.
     pub(crate) clock: Moment,
     pub(crate) has_time: bool,
     pub(crate) offset: Option<i32>,
 }
 
-impl Written {
+impl DateText {
     /// Jiff's parser is not used: it refuses the space that many drivers put before an offset, and takes spellings
     /// such as `20240331` that do not sort among the others, which SQLite's index ranges rely on.
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
@@ -133,7 +133,7 @@ mod tests {
     use super::*;
 
     fn instant(text: &str) -> Option<String> {
-        Written::parse(text.as_bytes()).map(|written| written.instant().to_string())
+        DateText::parse(text.as_bytes()).map(|written| written.instant().to_string())
     }
 
     #[test]

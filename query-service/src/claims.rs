@@ -1,5 +1,6 @@
 //! The claims that come with a call.
 
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub(crate) use cortex_host_config::claims::{ClaimId, ClaimType, ClaimValue, Claims, DeclaredClaims, Requirement};
@@ -7,7 +8,6 @@ use cortex_host_proto::query::v1 as wire;
 use serde_json::Value as Json;
 
 use crate::admission::UserKey;
-use crate::engine::Engine;
 use crate::failure::{Failure, Outcome};
 use crate::value::Value;
 
@@ -28,9 +28,13 @@ pub(crate) fn user_key(declared: &[wire::Claim], payload: &Json) -> UserKey {
     hasher.finish()
 }
 
-pub(crate) fn describe(engine: &Engine) -> wire::DescribeClaimsResponse {
-    let read = engine.catalog.claims_of_row_rules();
-    let claims = engine.catalog.claims.iter().enumerate().map(|(id, (name, declared))| wire::Claim {
+/// `read` are the claims that row rules read.
+pub(crate) fn describe(
+    declared: &DeclaredClaims,
+    read: &HashSet<ClaimId>,
+    has_claims_query: bool,
+) -> wire::DescribeClaimsResponse {
+    let claims = declared.iter().enumerate().map(|(id, (name, declared))| wire::Claim {
         name: name.to_owned(),
         pointer: declared.pointer.clone(),
         r#type: match declared.ty {
@@ -47,7 +51,7 @@ pub(crate) fn describe(engine: &Engine) -> wire::DescribeClaimsResponse {
             && name != "sub"
             && declared.pointer != "/sub",
     });
-    wire::DescribeClaimsResponse { claims: claims.collect(), has_claims_query: engine.claims_query.is_some() }
+    wire::DescribeClaimsResponse { claims: claims.collect(), has_claims_query }
 }
 
 impl From<&ClaimValue> for Value {

@@ -8,9 +8,9 @@ use crate::schema::{Schema, Table};
 use crate::settings::{AllDatasets, DatasetSettings};
 
 /// For each dataset, the columns that its table had when the configuration was accepted.
-pub(crate) struct Baseline(HashMap<String, Vec<String>>);
+pub(crate) struct AcceptedColumns(HashMap<String, Vec<String>>);
 
-impl Baseline {
+impl AcceptedColumns {
     pub(crate) fn new(datasets: &AllDatasets, schema: &Schema) -> Self {
         let columns = |(name, settings): (&String, _)| {
             Some((

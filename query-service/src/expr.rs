@@ -1,9 +1,10 @@
 //! A query after binding: names resolved, types checked, literals converted. Nothing in it can be wrong any more.
 
 use crate::catalog::{Column, KeyPair, Rows};
+use crate::functions::Function;
 use crate::scale::{Scale, TimeKind};
 use crate::value::{Type, Value};
-use crate::zone::{History, Towards};
+use crate::zone::{History, ShiftDirection};
 
 /// Numbers a value that one level of the statement hands to the next: a table's field, a group key, an aggregate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,17 +49,11 @@ pub(crate) enum Operation {
     Subtract,
     Multiply,
     Divide,
-    Abs,
-    /// A number and a count of digits.
-    Round,
-    Lower,
-    Upper,
-    Trim,
-    Length,
+    Call(Function),
     /// A date and a `Value::Shift`.
     Shift,
     /// Moves a date's clock by the zone's offset at that time.
-    Rezone(&'static History, Towards),
+    Rezone(&'static History, ShiftDirection),
     StartOf(Unit),
     PartOf(Unit),
     /// The ordinal of a time that is written as text.
@@ -117,11 +112,11 @@ pub(crate) enum Comparison {
 pub(crate) enum Position {
     Anywhere,
     Start,
-    End,
+    KeyEnd,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Reducer {
+pub(crate) enum Aggregate {
     Count,
     CountDistinct,
     Sum,
@@ -133,8 +128,8 @@ pub(crate) enum Reducer {
 /// How a stage works out a slot.
 pub(crate) enum Definition<'c> {
     GroupKey(Expr<'c>),
-    Aggregate { reducer: Reducer, of: Option<Expr<'c>>, filter: Vec<Predicate<'c>> },
-    Window { reducer: Reducer, of: Option<Expr<'c>>, partition: Vec<Expr<'c>> },
+    Aggregate { aggregate: Aggregate, of: Option<Expr<'c>>, filter: Vec<Predicate<'c>> },
+    Window { aggregate: Aggregate, of: Option<Expr<'c>>, partition: Vec<Expr<'c>> },
     Rank { partition: Vec<Expr<'c>>, order: Vec<SortKey<'c>> },
     RowNumber { partition: Vec<Expr<'c>> },
 }
@@ -311,6 +306,21 @@ impl<'c> Definition<'c> {
                 (partition.iter().chain(order.iter().map(|key| &key.expr)).collect(), &[])
             }
         }
+    }
+}
+
+impl Operation {
+    /// Its name in the message that an engine does not support it.
+    pub(crate) fn described(self) -> String {
+        match self {
+            Self::Call(function) => return format!("the function {}", function.name()),
+            Self::Add | Self::Subtract | Self::Multiply | Self::Divide => "this arithmetic",
+            Self::Shift | Self::Rezone(..) => "time zones",
+            Self::StartOf(_) => "this unit of dateTrunc",
+            Self::PartOf(_) => "this unit of datePart",
+            Self::Microseconds(_) | Self::Position | Self::Prefix | Self::Unprefix => "ordering by this column",
+        }
+        .to_owned()
     }
 }
 

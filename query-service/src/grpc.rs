@@ -1,4 +1,4 @@
-//! The engine behind `cortex.query.v1.QueryService`.
+//! Serves `cortex.query.v1.QueryService`.
 
 use std::sync::Arc;
 
@@ -10,13 +10,13 @@ use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status};
 
-use crate::live::Live;
+use crate::live::LiveExecutor;
 
 /// Room for the largest JSON body that a gateway takes, which can triple as protobuf, and for the claims.
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
 /// With no keys, every caller is believed.
-pub(crate) fn routes(service: Arc<Live>, keys: Option<Keys>) -> Routes {
+pub(crate) fn routes(service: Arc<LiveExecutor>, keys: Option<Keys>) -> Routes {
     let authenticate = move |request: Request<()>| {
         let offered = request.metadata().get("authorization").map_or(&[][..], |value| value.as_bytes());
         match &keys {
@@ -32,12 +32,12 @@ pub(crate) fn routes(service: Arc<Live>, keys: Option<Keys>) -> Routes {
 }
 
 #[tonic::async_trait]
-impl QueryService for Live {
+impl QueryService for LiveExecutor {
     async fn list_datasets(
         &self,
         request: Request<wire::ListDatasetsRequest>,
     ) -> Result<Response<wire::ListDatasetsResponse>, Status> {
-        Ok(Response::new(wire::ListDatasetsResponse { datasets: self.engine().list(request.get_ref())? }))
+        Ok(Response::new(wire::ListDatasetsResponse { datasets: self.executor().list(request.get_ref())? }))
     }
 
     async fn run_query(
@@ -58,7 +58,7 @@ impl QueryService for Live {
         &self,
         request: Request<wire::ResolveClaimsRequest>,
     ) -> Result<Response<wire::ResolveClaimsResponse>, Status> {
-        let claims = Live::resolve_claims(self, &request.get_ref().claims_json).await?;
+        let claims = LiveExecutor::resolve_claims(self, &request.get_ref().claims_json).await?;
         Ok(Response::new(wire::ResolveClaimsResponse { claims_json: claims.map(|claims| claims.to_string()) }))
     }
 
@@ -66,7 +66,7 @@ impl QueryService for Live {
         &self,
         _: Request<wire::CheckReadyRequest>,
     ) -> Result<Response<wire::CheckReadyResponse>, Status> {
-        self.engine().ping().await.map_err(|_| Status::unavailable("The database is unavailable."))?;
+        self.executor().ping().await.map_err(|_| Status::unavailable("The database is unavailable."))?;
         Ok(Response::new(wire::CheckReadyResponse {}))
     }
 }

@@ -10,21 +10,26 @@ mod calendar;
 mod catalog;
 mod claims;
 mod claims_query;
+mod compiler;
 mod database;
 mod drift;
-mod engine;
+mod engines;
+mod executor;
 mod expr;
 mod failure;
+mod functions;
 mod grpc;
 mod init;
 mod live;
 mod names;
 mod plan;
+mod recorded;
 mod scale;
 mod schema;
 mod settings;
 mod sql;
 mod startup;
+mod syntax;
 mod value;
 mod zone;
 
@@ -35,15 +40,16 @@ use cortex_host_proto::query::v1::{RunQueryRequest, RunQueryResponse};
 use tonic::Status;
 use tonic::service::Routes;
 
-pub use self::engine::Explanation;
+pub use self::executor::Explanation;
 pub use self::init::Proposal;
-use self::live::Live;
-use self::startup::Blueprint;
+use self::live::LiveExecutor;
+pub use self::recorded::{OfflineCompiler, record_schema};
+use self::startup::ServiceSettings;
 
 /// A query service that is connected to its database.
 #[derive(Clone)]
 pub struct QueryService {
-    live: Arc<Live>,
+    live: Arc<LiveExecutor>,
 }
 
 impl QueryService {
@@ -51,23 +57,23 @@ impl QueryService {
     ///
     /// Gives `None` if `problems` holds any when it is done: a rule that could not be read must never mean no rule.
     pub async fn open(document: &Document, problems: &mut Problems) -> Option<Self> {
-        Some(Self { live: Arc::new(Live::start(Blueprint::read(document, problems), problems).await?) })
+        Some(Self { live: Arc::new(LiveExecutor::start(ServiceSettings::read(document, problems), problems).await?) })
     }
 
     /// How many datasets it serves.
     pub fn dataset_count(&self) -> usize {
-        self.live.engine().catalog.datasets.len()
+        self.live.executor().compiler.catalog.datasets.len()
     }
 
     /// Its gRPC service, which follows changes to the schema. A caller must present one of `keys`, if there are any.
     pub fn into_routes(self, keys: Option<Keys>) -> Routes {
-        tokio::spawn(Live::watch(Arc::downgrade(&self.live)));
+        tokio::spawn(LiveExecutor::watch(Arc::downgrade(&self.live)));
         grpc::routes(self.live, keys)
     }
 
     /// Succeeds when the database answers. Otherwise it gives the cause, which is for the operator alone.
     pub async fn check_ready(&self) -> Result<(), String> {
-        self.live.engine().ping().await
+        self.live.executor().ping().await
     }
 
     /// Runs one query, as the `RunQuery` call does.
@@ -77,6 +83,6 @@ impl QueryService {
 
     /// Shows the SQL of one query and the database's plan for it, without running it.
     pub async fn explain(&self, request: &RunQueryRequest) -> Result<Explanation, Status> {
-        Ok(self.live.engine().explain(request).await?)
+        Ok(self.live.executor().explain(request).await?)
     }
 }

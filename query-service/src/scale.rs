@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use bigdecimal::{BigDecimal, ToPrimitive};
 
-use crate::calendar::{DAY, SECOND, Written};
+use serde::{Deserialize, Serialize};
+
+use crate::calendar::{DAY, DateText, SECOND};
 
 /// About 128,000 years. SQLite adds 5e18 to an ordinal, and the sum must keep its 19 digits.
 const LONGEST: i128 = 3_999_999_999_999_999_999;
@@ -26,7 +28,7 @@ const UNITS: [(&[&str], i64); 9] = [
     (&["year", "yr", "y"], 360 * DAY),
 ];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) enum Scale {
     /// Its ordinal is in microseconds.
     Time(TimeKind),
@@ -34,7 +36,7 @@ pub(crate) enum Scale {
     Labels(Arc<[String]>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) enum TimeKind {
     Duration,
     TimeOfDay,
@@ -61,7 +63,7 @@ impl TimeKind {
             _ => {
                 // The date is any, and an hour may have one digit.
                 let padding = if text.find(':') == Some(1) { "0" } else { "" };
-                let written = Written::parse(format!("1970-01-01 {padding}{text}").as_bytes())?;
+                let written = DateText::parse(format!("1970-01-01 {padding}{text}").as_bytes())?;
                 (written.offset.is_none() || self == Self::TimeOfDayWithOffset).then(|| written.instant().0)
             }
         }
@@ -115,7 +117,7 @@ fn iso_duration(span: &jiff::Span) -> Option<i128> {
 fn clock(text: &str) -> Option<i128> {
     let (sign, text) = text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
     let (hours, rest) = text.split_once(':')?;
-    let within_the_hour = Written::parse(format!("1970-01-01 00:{rest}").as_bytes())?;
+    let within_the_hour = DateText::parse(format!("1970-01-01 00:{rest}").as_bytes())?;
     let hours = hours.parse::<u64>().ok().filter(|_| within_the_hour.offset.is_none())?;
     Some(sign * (i128::from(hours) * i128::from(HOUR) + i128::from(within_the_hour.clock.0)))
 }

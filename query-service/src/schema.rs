@@ -3,9 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::scale::Scale;
 use crate::value::Type;
 
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Schema {
     /// In order of name, so that derived names do not depend on the engine.
     pub(crate) tables: Vec<Table>,
@@ -13,6 +16,7 @@ pub(crate) struct Schema {
 }
 
 /// A table or a view.
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Table {
     pub(crate) name: TableName,
     /// Whether its bare name finds it.
@@ -31,6 +35,7 @@ pub(crate) struct Table {
 }
 
 /// How PostgreSQL's policies apply when our role reads a table or a view.
+#[derive(Deserialize, Serialize)]
 pub(crate) struct RowSecurity {
     /// All that it reads, or why the policies would not restrict its rows.
     pub(crate) guards: Result<Vec<Guard>, String>,
@@ -41,18 +46,19 @@ pub(crate) struct RowSecurity {
 }
 
 /// A table or a view, with the state in which it was found to keep to the policies.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) struct Guard {
     pub(crate) name: TableName,
     pub(crate) state: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) struct TableName {
     pub(crate) schema: Option<String>,
     pub(crate) name: String,
 }
 
+#[derive(Deserialize, Serialize)]
 pub(crate) struct TableColumn {
     pub(crate) name: String,
     /// Its type in the language, or why it is left out unless the configuration gives it one.
@@ -66,6 +72,7 @@ pub(crate) struct TableColumn {
     pub(crate) comment: Option<String>,
 }
 
+#[derive(Deserialize, Serialize)]
 pub(crate) struct ForeignKey {
     /// A position in `Schema::tables`.
     pub(crate) target: usize,
@@ -74,7 +81,7 @@ pub(crate) struct ForeignKey {
 }
 
 /// How the database holds a column. A dialect decides from this how to read it and how to reach its index.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) enum Storage {
     Integer,
     /// Arithmetic on it fails below zero, until it is converted.
@@ -112,7 +119,7 @@ pub(crate) enum Storage {
     Loose(Affinity, Collation),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) struct NamedType {
     /// Absent when the connection's role may not name the type.
     pub(crate) name: Option<TableName>,
@@ -120,7 +127,7 @@ pub(crate) struct NamedType {
 }
 
 /// A MySQL column's character set and collation.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) struct Encoding {
     pub(crate) charset: String,
     pub(crate) collation: String,
@@ -129,14 +136,14 @@ pub(crate) struct Encoding {
 }
 
 /// What SQLite converts a value to as it stores or compares it: <https://sqlite.org/datatype3.html#affinity>.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) enum Affinity {
     Numeric,
     Text,
     None,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) enum Collation {
     Binary,
     NoCase,

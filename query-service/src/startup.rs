@@ -1,4 +1,4 @@
-//! From a configuration to an engine, by way of every check that can be made before the first query.
+//! From a configuration to an executor, by way of every check that can be made before the first query.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,8 +11,10 @@ use crate::answer::Answer;
 use crate::catalog::{Catalog, Context, Field};
 use crate::claims::DeclaredClaims;
 use crate::claims_query::ClaimsQuery;
+use crate::compiler::Compiler;
 use crate::database::{Database, RunError};
-use crate::engine::Engine;
+use crate::engines;
+use crate::executor::Executor;
 use crate::schema::Schema;
 use crate::settings::{AllDatasets, DatabaseSettings};
 use crate::sql::probe;
@@ -21,15 +23,15 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CONNECTIONS: usize = 10_000;
 const CONNECTIONS_PER_LARGE_ANSWER: usize = 4;
 
-/// The configuration as it was read, from which an engine is made anew when the schema changes.
-pub(crate) struct Blueprint {
+/// The configuration as it was read, from which an executor is made anew when the schema changes.
+pub(crate) struct ServiceSettings {
     pub(crate) database: DatabaseSettings,
     pub(crate) datasets: AllDatasets,
     pub(crate) claims: DeclaredClaims,
     directory: PathBuf,
 }
 
-impl Blueprint {
+impl ServiceSettings {
     pub(crate) fn read(document: &Document, problems: &mut Problems) -> Self {
         let database = document.section("database", problems);
         let claims = DeclaredClaims::new(document.section("claims", problems), problems);
@@ -39,33 +41,33 @@ impl Blueprint {
     }
 
     pub(crate) async fn connect(&self, problems: &mut Problems) -> Option<(Database, Schema)> {
-        let (settings, place) = (&self.database, |key| Location::section("database").key(key));
+        let (settings, location) = (&self.database, |key| Location::section("database").key(key));
         for (key, interval) in [
             ("query_timeout", settings.query_timeout),
             ("queue_timeout", settings.queue_timeout),
             ("schema_check_interval", settings.schema_check_interval),
         ] {
             if let Err(cause) = interval.up_to_hours(24) {
-                problems.add(place(key), cause);
+                problems.add(location(key), cause);
                 return None;
             }
         }
         if settings.max_connections.get() > MAX_CONNECTIONS {
-            problems.add(place("max_connections"), format!("it must be at most {MAX_CONNECTIONS}"));
+            problems.add(location("max_connections"), format!("it must be at most {MAX_CONNECTIONS}"));
             return None;
         }
         let schemas: Vec<_> = self.datasets.values().filter_map(|dataset| dataset.schema.clone()).collect();
         let opened = match &settings.url {
-            _ if problems.is_unreadable(&place("url")) => return None,
-            Some(url) => Database::open(url, settings, &self.directory, &schemas).await,
+            _ if problems.is_unreadable(&location("url")) => return None,
+            Some(url) => engines::open(url, settings, &self.directory, &schemas).await,
             None => Err("this key is required, as in \"sqlite://shop.db\" or \"postgres://reader@db/shop\"".to_owned()),
         };
-        opened.map_err(|message| problems.add(place("url"), message)).ok()
+        opened.map_err(|message| problems.add(location("url"), message)).ok()
     }
 
     /// Keeps the operator's SQL as the first schema resolved it, so that a later one cannot change what its names mean.
-    pub(crate) fn pin_names(&mut self, engine: &Engine) {
-        for (name, dataset) in &engine.catalog.datasets {
+    pub(crate) fn pin_names(&mut self, executor: &Executor) {
+        for (name, dataset) in &executor.compiler.catalog.datasets {
             let Some(settings) = self.datasets.get_mut(name) else { continue };
             settings.scope = dataset.rows.scope.as_ref().map(|scope| scope.qualified.clone());
             for (name, configured) in &mut settings.columns {
@@ -74,7 +76,7 @@ impl Blueprint {
                 }
             }
         }
-        self.database.claims_query = engine.claims_query.as_ref().map(|query| query.template.qualified.clone());
+        self.database.claims_query = executor.claims_query.as_ref().map(|query| query.template.qualified.clone());
     }
 
     /// No dataset that has a problem may be served.
@@ -84,7 +86,7 @@ impl Blueprint {
         database: Database,
         schema: &Schema,
         problems: &mut Problems,
-    ) -> Engine {
+    ) -> Executor {
         let settings = &self.database;
         let catalog =
             Catalog::build(datasets, self.claims.clone(), &settings.settings, schema, &*database.dialect, problems);
@@ -95,17 +97,14 @@ impl Blueprint {
             claims_query =
                 tried.map_err(|cause| problems.add(Location::section("database").key("claims_query"), cause)).ok();
         }
-        Engine {
+        Executor {
             claims_query,
-            catalog,
+            compiler: Compiler::new(catalog, Arc::clone(&database.dialect), settings),
             database,
-            zone_offsets: settings.zone_offsets,
-            bare_dates: settings.bare_dates,
             large_answers: Arc::new(Semaphore::new(
                 settings.max_connections.get().div_ceil(CONNECTIONS_PER_LARGE_ANSWER),
             )),
             query_timeout: settings.query_timeout.0,
-            max_answer_bytes: settings.max_answer_bytes.get(),
             has_answered: false.into(),
         }
     }
@@ -130,14 +129,15 @@ async fn try_claims_query(
 async fn try_templates(catalog: &Catalog, database: &Database, problems: &mut Problems) {
     let claims = catalog.claims.samples();
     for (name, dataset) in &catalog.datasets {
-        let place = Location::section("datasets").key(name);
-        let mut templates: Vec<_> = dataset.rows.scope.iter().map(|scope| (place.key("scope"), scope, None)).collect();
+        let location = Location::section("datasets").key(name);
+        let mut templates: Vec<_> =
+            dataset.rows.scope.iter().map(|scope| (location.key("scope"), scope, None)).collect();
         for (name, column) in &dataset.columns {
             if let Field::Computed(template) = &column.field {
-                templates.push((place.key("columns").key(name).key("sql"), template, Some(column.ty)));
+                templates.push((location.key("columns").key(name).key("sql"), template, Some(column.ty)));
             }
         }
-        for (place, template, computed) in templates {
+        for (location, template, computed) in templates {
             let mut statement = probe(&dataset.rows.table, template, computed, &claims, &*database.dialect);
             statement.policies = catalog.policies([&dataset.rows], &claims);
             let is_under_policies = statement.policies.is_some();
@@ -147,9 +147,9 @@ async fn try_templates(catalog: &Catalog, database: &Database, problems: &mut Pr
                 Err(RunError::BadData(_)) if is_under_policies => {}
                 Err(error @ (RunError::Timeout | RunError::Unreachable(_))) => {
                     return problems
-                        .add(Location::section("database").key("url"), format!("cannot check {place}: {error}"));
+                        .add(Location::section("database").key("url"), format!("cannot check {location}: {error}"));
                 }
-                Err(error) => problems.add(place, format!("the database refuses this SQL: {error}")),
+                Err(error) => problems.add(location, format!("the database refuses this SQL: {error}")),
             }
         }
     }

@@ -5,10 +5,12 @@ use std::fmt;
 use bigdecimal::{BigDecimal, ToPrimitive};
 use uuid::Uuid;
 
+use serde::{Deserialize, Serialize};
+
 use crate::calendar::Moment;
 
 /// The numbers are in order of width: two of them mix into the later one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub(crate) enum Type {
     Integer,
     /// A sum of integers, which some engines carry past 64 bits, or an unsigned 64-bit column.

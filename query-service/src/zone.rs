@@ -25,7 +25,7 @@ pub(crate) enum Zone {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Towards {
+pub(crate) enum ShiftDirection {
     Local,
     Instant,
 }
@@ -141,10 +141,10 @@ impl History {
         self.zone.iana_name().unwrap_or_default()
     }
 
-    pub(crate) fn steps(&self, towards: Towards) -> &Steps {
-        match towards {
-            Towards::Local => &self.to_local,
-            Towards::Instant => &self.to_instant,
+    pub(crate) fn steps(&self, direction: ShiftDirection) -> &Steps {
+        match direction {
+            ShiftDirection::Local => &self.to_local,
+            ShiftDirection::Instant => &self.to_instant,
         }
     }
 }

@@ -8,8 +8,6 @@ use opentelemetry_otlp::{
     MetricExporter, OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, SpanExporter, WithHttpConfig, WithTonicConfig,
 };
 
-use crate::setup::setting;
-
 type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// What an exporter needs beyond what its crate reads.
@@ -35,6 +33,10 @@ pub(crate) fn for_metrics() -> Outcome<MetricExporter> {
         Transport::Grpc(tls) => exporter.with_tonic().with_tls_config(*tls).build(),
         Transport::Http(client) => exporter.with_http().with_http_client(client).build(),
     }?)
+}
+
+pub(crate) fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// The signal's own, or else the one for all signals.

@@ -20,7 +20,7 @@ mod throttle;
 pub use attributes::{MAX_TRACED_TEXT, record_id};
 #[cfg(feature = "grpc")]
 pub use grpc::{TracedClient, TracedServer};
-pub use metrics::{Durations, Held, Level, Tally};
+pub use metrics::{Counter, Durations, Gauge, GaugeGuard};
 pub use opentelemetry::KeyValue;
 pub use propagation::{CallersTrace, in_current_trace, pass_trace_on, trace_id};
 #[cfg(feature = "export")]

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use opentelemetry::metrics::{Counter, Histogram, UpDownCounter};
+use opentelemetry::metrics::{Histogram, UpDownCounter};
 use opentelemetry::{KeyValue, global};
 
 /// The bounds that OpenTelemetry advises for requests, and two below them.
@@ -17,14 +17,14 @@ pub(crate) static IS_EXPORTED: AtomicBool = AtomicBool::new(false);
 pub struct Durations(&'static str, OnceLock<Histogram<f64>>);
 
 /// How many of something there are now.
-pub struct Level(&'static str, OnceLock<UpDownCounter<i64>>);
+pub struct Gauge(&'static str, OnceLock<UpDownCounter<i64>>);
 
 /// How many of something there have been.
-pub struct Tally(&'static str, OnceLock<Counter<u64>>);
+pub struct Counter(&'static str, OnceLock<opentelemetry::metrics::Counter<u64>>);
 
-/// Counts towards a [`Level`] until it is dropped.
+/// Counts towards a [`Gauge`] until it is dropped.
 #[must_use]
-pub struct Held(Option<(&'static UpDownCounter<i64>, i64, Vec<KeyValue>)>);
+pub struct GaugeGuard(Option<(&'static UpDownCounter<i64>, i64, Vec<KeyValue>)>);
 
 impl Durations {
     /// Declares it.
@@ -48,15 +48,15 @@ impl Durations {
     }
 }
 
-impl Level {
+impl Gauge {
     /// Declares it.
     pub const fn named(name: &'static str) -> Self {
         Self(name, OnceLock::new())
     }
 
     /// Adds `amount` for as long as the result is kept.
-    pub fn hold(&'static self, amount: i64, attributes: &[(&'static str, &'static str)]) -> Held {
-        Held(IS_EXPORTED.load(Ordering::Relaxed).then(|| {
+    pub fn hold(&'static self, amount: i64, attributes: &[(&'static str, &'static str)]) -> GaugeGuard {
+        GaugeGuard(IS_EXPORTED.load(Ordering::Relaxed).then(|| {
             let counter = self.1.get_or_init(|| global::meter("cortex-host").i64_up_down_counter(self.0).build());
             let attributes: Vec<_> = attributes.iter().map(|(key, value)| KeyValue::new(*key, *value)).collect();
             counter.add(amount, &attributes);
@@ -65,7 +65,7 @@ impl Level {
     }
 }
 
-impl Tally {
+impl Counter {
     /// Declares it.
     pub const fn named(name: &'static str) -> Self {
         Self(name, OnceLock::new())
@@ -79,7 +79,7 @@ impl Tally {
     }
 }
 
-impl Drop for Held {
+impl Drop for GaugeGuard {
     fn drop(&mut self) {
         if let Some((counter, amount, attributes)) = &self.0 {
             counter.add(-amount, attributes);

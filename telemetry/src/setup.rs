@@ -12,6 +12,7 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::filter::{EnvFilter, FilterExt, filter_fn};
 use tracing_subscriber::prelude::*;
 
+use crate::exporters::setting;
 use crate::logs::{JsonLines, TextFields};
 use crate::metrics::IS_EXPORTED;
 use crate::{exporters, propagators};
@@ -78,10 +79,6 @@ impl Drop for Telemetry {
             self.traces.iter().try_for_each(SdkTracerProvider::shutdown).unwrap_or_else(report);
         });
     }
-}
-
-pub(crate) fn setting(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn is_wanted(signal: &str) -> bool {

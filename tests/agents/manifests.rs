@@ -106,13 +106,13 @@ async fn a_host_without_agents_has_none_of_their_pages() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_demos_agent_works_once_it_is_given_a_model_as_the_demo_says() {
+async fn the_demos_agent_works_once_it_is_given_a_model() {
     let mut demo = Host::at(Server::start(&mut command(&["demo", "--listen", "127.0.0.1:0"])));
-    demo.gateway.logs("behind all this is ", 1).await;
+    demo.gateway.logs("beside cortex.toml in ", 1).await;
     let (output, model) = (demo.gateway.output(), crate::support::Model::start().await);
-    let config = output.split("behind all this is ").nth(1).unwrap().lines().next().unwrap();
-    let lines = output.lines().skip_while(|line| !line.ends_with("[model]")).take(4).map(|line| &line[1..]);
-    let section = lines.collect::<Vec<_>>().join("\n").replace("http://127.0.0.1:8081", &model.url);
+    let config =
+        &format!("{}cortex.toml", output.split("beside cortex.toml in ").nth(1).unwrap().lines().next().unwrap());
+    let section = format!("[model]\nprovider = 'openai'\nbase_url = '{}/v1'\ndefault = 'small'", model.url);
     std::fs::write(config, std::fs::read_to_string(config).unwrap() + &section).unwrap();
     demo.gateway.logs("has been reloaded", 1).await;
 

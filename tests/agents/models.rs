@@ -69,6 +69,10 @@ async fn bedrock() {
             signature.starts_with("AWS4-HMAC-SHA256 Credential=TESTKEY/") && signature.contains("/eu-west-1/bedrock/")
         );
         assert_eq!(signed.body, body);
+    } else {
+        let database = crate::support::Database::new(Engine::Sqlite, "CREATE TABLE t (id integer)").await;
+        let checked = database.run("[model]\nprovider = 'bedrock'\ndefault = 'small'", &["check"]);
+        assert!(checked.stderr.contains("--features aws-credentials"), "{checked:?}");
     }
 }
 

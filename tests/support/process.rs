@@ -12,11 +12,13 @@ pub(crate) fn command(arguments: &[&str]) -> Command {
     command
 }
 
-/// A program that is deaf to the telemetry and AWS settings of whoever runs the tests, and asks no instance for any.
+/// A program that is deaf to the telemetry, AWS and model settings of whoever runs the tests, and asks no instance for any.
 pub(crate) fn isolated(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env("NO_PROXY", "127.0.0.1").env_remove("RUST_LOG").stdin(Stdio::null());
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("OTEL_") || name.starts_with("AWS_")) {
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| ["OTEL_", "AWS_", "ANTHROPIC_", "OPENAI_"].iter().any(|start| name.starts_with(start)))
+    {
         command.env_remove(name);
     }
     command.env("AWS_EC2_METADATA_DISABLED", "true");

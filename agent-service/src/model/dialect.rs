@@ -5,9 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::api::Api;
 use super::failure::Rejection;
-use super::settings::Provider;
 
 /// Anthropic must be given a limit, and Bedrock's own is 4,096 for Claude, whose thinking counts towards it. This is
 /// the most that Anthropic's SDKs ask for without streaming.
@@ -18,6 +16,26 @@ const MODEST_MAX_TOKENS: u32 = 4096;
 
 /// From this version on, OpenAI's models call tools through Chat Completions only with their reasoning turned off.
 const FIRST_GPT_FOR_RESPONSES: (u32, u32) = (5, 6);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Api {
+    /// OpenAI's older API, which most other providers and gateways speak too.
+    ChatCompletions,
+    /// OpenAI's newer one.
+    Responses,
+    /// Anthropic's.
+    Messages,
+    /// Bedrock's.
+    Converse,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Provider {
+    OpenAi,
+    Anthropic,
+    Bedrock,
+}
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -18,9 +18,9 @@ use tracing::field::Empty;
 
 use self::connection::Connection;
 pub(crate) use self::conversation::{Message, Prompt, Replay, Response, Tool};
+use self::dialect::Provider;
 use self::dialect::{Dialect, Effort};
 use self::failure::Failure;
-use self::settings::Provider;
 
 pub(crate) struct Models {
     provider: Provider,

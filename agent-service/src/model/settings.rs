@@ -12,7 +12,7 @@ use url::Url;
 
 use super::Models;
 use super::connection::{Access, Connection};
-use super::dialect::Effort;
+use super::dialect::{Effort, Provider};
 
 pub(super) const DEFAULT_AWS_REGION: &str = "us-east-1";
 const ANTHROPIC_VERSION: &str = "2023-06-01";
@@ -32,14 +32,6 @@ struct Settings {
     max_tokens: Option<NonZeroU32>,
     reasoning_effort: Option<Effort>,
     timeout: Option<Interval>,
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Provider {
-    OpenAi,
-    Anthropic,
-    Bedrock,
 }
 
 impl Models {
@@ -107,7 +99,10 @@ impl Provider {
             (Self::Bedrock, None) => return Ok(Access::Signature(Box::new(super::aws::Signer::new(base_url)))),
             #[cfg(not(feature = "aws-credentials"))]
             (Self::Bedrock, None) => {
-                return Err(("provider", "this build lacks the feature aws-credentials, so Bedrock needs api_key"));
+                return Err((
+                    "provider",
+                    "set api_key, or for the AWS credential chain build cortex-host with --features aws-credentials",
+                ));
             }
             (_, key) => key.map(|key| ("authorization", format!("Bearer {key}"))),
         };

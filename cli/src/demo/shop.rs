@@ -5,8 +5,8 @@ use std::path::Path;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, SqliteConnection};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
 const SEED: u64 = 1042;
 const ORDERS: i64 = 4000;
@@ -56,24 +56,33 @@ const FINISH: &str = "
     UPDATE orders SET total = (SELECT round(sum(quantity * unit_price), 2) FROM order_lines WHERE order_id = orders.id);
     ANALYZE";
 
-pub(super) async fn create(file: &Path) -> Result<SqliteConnection, sqlx::Error> {
-    let options =
-        SqliteConnectOptions::new().filename(file).create_if_missing(true).synchronous(SqliteSynchronous::Off);
+/// Fills the database unless it has been filled before.
+pub(super) async fn open(file: &Path) -> Result<SqliteConnection, sqlx::Error> {
+    let options = SqliteConnectOptions::new().filename(file).create_if_missing(true);
     let mut connection = options.disable_statement_logging().connect().await?;
+    if sqlx::query("SELECT 1 FROM sqlite_schema").fetch_optional(&mut connection).await?.is_none() {
+        let mut transaction = connection.begin().await?;
+        fill(&mut transaction).await?;
+        transaction.commit().await?;
+    }
+    Ok(connection)
+}
+
+async fn fill(connection: &mut SqliteConnection) -> Result<(), sqlx::Error> {
     let mut random = Rng::with_seed(SEED);
     let now = Timestamp::now().as_second();
     let opening = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(now - now % 86_400) - days(DAYS);
 
     let customers: Value = (0..2 * CUSTOMERS_PER_TENANT).map(|index| customer(index, opening, &mut random)).collect();
     let (orders, lines): (Vec<_>, Vec<_>) = (1..=ORDERS).map(|id| order(id, opening, &mut random)).unzip();
-    sqlx::raw_sql(include_str!("schema.sql")).execute(&mut connection).await?;
+    sqlx::raw_sql(include_str!("schema.sql")).execute(&mut *connection).await?;
     for (statement, rows) in
         [(ADD_CUSTOMERS, customers), (ADD_ORDERS, orders.into()), (ADD_LINES, lines.concat().into())]
     {
-        sqlx::query(statement).bind(rows.to_string()).execute(&mut connection).await?;
+        sqlx::query(statement).bind(rows.to_string()).execute(&mut *connection).await?;
     }
-    sqlx::raw_sql(FINISH).execute(&mut connection).await?;
-    Ok(connection)
+    sqlx::raw_sql(FINISH).execute(&mut *connection).await?;
+    Ok(())
 }
 
 fn customer(index: i64, opening: Timestamp, random: &mut Rng) -> Value {

@@ -1,7 +1,7 @@
-//! The calls that the demo prints. All of the text can be pasted into a POSIX shell.
+//! What the demo prints, and its sample calls. All of the text can be pasted into a POSIX shell.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::Path;
 
 const BEST_SELLERS: &str = r#"{"query": {
     "groupBy": ["product.name"],
@@ -25,61 +25,62 @@ pub(super) struct Tour {
     /// The tokens of a user of each tenant.
     pub(super) roaster: String,
     pub(super) teahouse: String,
-    pub(super) config: PathBuf,
 }
 
 impl Tour {
-    pub(super) fn text(&self, mut address: SocketAddr) -> String {
-        if address.ip().is_unspecified() {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        let get = |path: &str, key: &str| {
-            format!(
-                "curl -s -w '\\n' http://{address}/api/{path} \\\n  -H 'Authorization: Bearer {}'",
-                key.replace('\'', r"'\''")
-            )
-        };
-        let post = |path, key, token: &str, body: &str| {
-            format!(
-                "{} \\\n  -H 'X-End-User-Token: {token}' \\\n  -H 'Content-Type: application/json' -d '{body}'",
-                get(path, key)
-            )
-        };
-        let Self { dataset_key, server_key, roaster, teahouse, config } = self;
-        let calls = [
-            (
-                "The best sellers, asked by finance at the coffee roaster",
-                post("datasets/orderLines", dataset_key, roaster, BEST_SELLERS),
-            ),
-            (
-                "The same question from support at the tea house gets other rows",
-                post("datasets/orderLines", dataset_key, teahouse, BEST_SELLERS),
-            ),
-            (
-                "The last three months at the roaster, on a Lisbon clock",
-                post("datasets/orders", dataset_key, roaster, MONTHLY_ORDERS),
-            ),
-            (
-                "Only finance may read cost. For support there is no such column",
-                post("datasets/products", dataset_key, teahouse, COSTS),
-            ),
-            ("A tool, called as the roaster's user", post("cortex/tools/findOrder", server_key, roaster, FIND_ORDER)),
-            ("The datasets, as an agent sees them", get("datasets/", dataset_key)),
-            ("The tools and variables", get("cortex/", server_key)),
-        ];
+    /// What the demo prints. It fits one screen.
+    pub(super) fn welcome(&self, address: SocketAddr, about_model: &str, folder: &Path) -> String {
+        let address = reachable(address);
         format!(
-            "# The sample shop is at http://{address}. Paste these into another terminal. Ctrl-C stops it.\n\n{}\
-             # The console is at http://{address}/console. To connect Claude Code, and sign in as a sample user:\n\
+            "# The sample shop is at http://{address}. Ctrl-C stops it.\n\
+             # Open the console: http://{address}/console\n\n\
+             # Or paste this into another terminal, to ask for the best sellers:\n{}\n\n\
+             # Or connect Claude Code:\n\
              #   claude mcp add --transport http cortex-shop http://{address}/mcp/p/shop/b/main\n\n\
-             # It has an agent, at http://{address}/console/chat and http://{address}/mcp/p/shop/orchestrator.\n\
-             # To give it a model, add lines like these to the configuration, which is read again when it changes:\n\
-             #   [model]\n\
-             #   provider = \"openai\"                      # or \"anthropic\", \"bedrock\"\n\
-             #   base_url = \"http://127.0.0.1:8081/v1\"    # llama.cpp, Ollama, vLLM; or api_key = \"...\"\n\
-             #   default = \"the model's id\"\n\n\
-             # The configuration behind all this is {}\n",
-            calls.map(|(what, call)| format!("# {what}\n{call}\n\n")).concat(),
-            config.display(),
+             # {about_model}\n\
+             # More calls are in calls.sh, beside cortex.toml in {}\n",
+            post(address, "datasets/orderLines", &self.dataset_key, &self.roaster, BEST_SELLERS),
+            folder.display(),
         )
     }
+
+    /// The text of `calls.sh`.
+    pub(super) fn all_calls(&self, address: SocketAddr) -> String {
+        let address = reachable(address);
+        let Self { dataset_key, server_key, roaster, teahouse } = self;
+        let query = |dataset, token, body| post(address, &format!("datasets/{dataset}"), dataset_key, token, body);
+        let calls = [
+            ("The best sellers, asked by finance at the coffee roaster", query("orderLines", roaster, BEST_SELLERS)),
+            (
+                "The same question from support at the tea house gets other rows",
+                query("orderLines", teahouse, BEST_SELLERS),
+            ),
+            ("The last three months at the roaster, on a Lisbon clock", query("orders", roaster, MONTHLY_ORDERS)),
+            ("Only finance may read cost. For support there is no such column", query("products", teahouse, COSTS)),
+            (
+                "A tool, called as the roaster's user",
+                post(address, "cortex/tools/findOrder", server_key, roaster, FIND_ORDER),
+            ),
+            ("The datasets, as an agent sees them", get(address, "datasets/", dataset_key)),
+            ("The tools and variables", get(address, "cortex/", server_key)),
+        ];
+        calls.map(|(what, call)| format!("# {what}\n{call}\n\n")).concat()
+    }
+}
+
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
+}
+
+fn get(address: SocketAddr, path: &str, key: &str) -> String {
+    let key = key.replace('\'', r"'\''");
+    format!("curl -s -w '\\n' http://{address}/api/{path} \\\n  -H 'Authorization: Bearer {key}'")
+}
+
+fn post(address: SocketAddr, path: &str, key: &str, token: &str, body: &str) -> String {
+    let start = get(address, path, key);
+    format!("{start} \\\n  -H 'X-End-User-Token: {token}' \\\n  -H 'Content-Type: application/json' -d '{body}'")
 }

@@ -19,8 +19,7 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tower::ServiceExt;
 
-pub(crate) use self::tls::ServerTls;
-use crate::configuration::Configuration;
+use crate::configuration::{Configuration, ServerTls};
 use crate::reload::Reloading;
 use crate::shutdown;
 
@@ -65,15 +64,17 @@ impl Role {
 
         let first_mode = OnceLock::new();
         let served = Reloading::start(config, Default::default(), async |mut configuration: Configuration| {
-            let (link, place) = (configuration.link(self.section), |key| Location::section(self.section).key(key));
+            let (link, location) = (configuration.link(self.section), |key| Location::section(self.section).key(key));
             let mode = link.server_tls.as_ref().map(ServerTls::is_mutual);
             if link.key.is_none() && mode != Some(true) && !addresses.iter().all(|address| address.ip().is_loopback()) {
                 let message = format!("{}, so it needs a key or mutual TLS to listen on {listen}", self.danger);
-                configuration.problems.add(place("key"), message);
+                configuration.problems.add(location("key"), message);
             }
             // The connections that are open would go on as they were let in.
             if *first_mode.get_or_init(|| mode) != mode {
-                configuration.problems.add(place("server_tls"), "turning TLS or mutual TLS on or off takes a restart");
+                configuration
+                    .problems
+                    .add(location("server_tls"), "turning TLS or mutual TLS on or off takes a restart");
             }
             let tls = link.server_tls.and_then(|tls| tls.load(self.section, &mut configuration));
             let service = build(&mut configuration, link.key).await;

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use cortex_host_config::{Document, Location};
 use futures_util::{Stream, StreamExt};
-use serde::Deserialize;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
@@ -19,19 +18,10 @@ use tokio_rustls::server::TlsStream;
 use tonic::transport::server::TcpIncoming;
 
 use super::Served;
-use crate::configuration::Configuration;
+use crate::configuration::{Configuration, ServerTls};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_HANDSHAKES: usize = 256;
-
-/// A hop's `server_tls`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ServerTls {
-    cert_file: String,
-    key_file: String,
-    client_ca_file: Option<String>,
-}
 
 impl ServerTls {
     pub(super) fn is_mutual(&self) -> bool {

@@ -1,6 +1,5 @@
 //! Strict reading of JSON values. Each fault points at the value that caused it.
 
-use super::spelling::second_spelling;
 use crate::json::{Json, Quoted};
 
 pub(super) struct Fault<'j> {
@@ -125,5 +124,16 @@ impl<T: Copy> Words<T> {
             Some((_, meaning)) => Ok(*meaning),
             None => fault(json, format!("{} is not one of {}.", Quoted(written), choices())),
         }
+    }
+}
+
+/// Another key that is read as this one.
+fn second_spelling(key: &str) -> Option<&'static str> {
+    match key {
+        "filter" => Some("filters"),
+        "aggregate" => Some("aggregates"),
+        "dir" => Some("direction"),
+        "n" => Some("limit"),
+        _ => None,
     }
 }

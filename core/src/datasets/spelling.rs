@@ -1,19 +1,10 @@
 //! The words of the dataset protocol. `query.rs` and `request.rs` beside this file have its keys and shapes.
 
+use std::sync::LazyLock;
+
 use cortex_host_proto::query::v1::{AggregateFunction, ArithmeticOperator, ColumnType, Comparator, DateUnit, Function};
 
 use super::fields::Words;
-
-/// Another key that is read as this one.
-pub(super) fn second_spelling(key: &str) -> Option<&'static str> {
-    match key {
-        "filter" => Some("filters"),
-        "aggregate" => Some("aggregates"),
-        "dir" => Some("direction"),
-        "n" => Some("limit"),
-        _ => None,
-    }
-}
 
 pub(super) const COMPARATORS: Words<Comparator> = Words {
     published: &[
@@ -57,20 +48,12 @@ pub(super) enum Callee {
     Plain(Function),
 }
 
-pub(super) const FUNCTIONS: Words<Callee> = Words {
-    published: &[
-        ("dateTrunc", Callee::DateTrunc),
-        ("datePart", Callee::DatePart),
-        ("lower", Callee::Plain(Function::Lower)),
-        ("upper", Callee::Plain(Function::Upper)),
-        ("trim", Callee::Plain(Function::Trim)),
-        ("length", Callee::Plain(Function::Length)),
-        ("abs", Callee::Plain(Function::Abs)),
-        ("round", Callee::Plain(Function::Round)),
-        ("coalesce", Callee::Plain(Function::Coalesce)),
-    ],
-    also_read: &[],
-};
+/// The scalar functions have the names that `query.proto` gives them.
+pub(super) static FUNCTIONS: LazyLock<Words<Callee>> = LazyLock::new(|| {
+    let dated = [("dateTrunc", Callee::DateTrunc), ("datePart", Callee::DatePart)];
+    let plain = Function::all().map(|function| (&*function.json_name().leak(), Callee::Plain(function)));
+    Words { published: dated.into_iter().chain(plain).collect::<Vec<_>>().leak(), also_read: &[] }
+});
 
 pub(super) const PARTS: Words<DateUnit> = Words {
     published: &[

@@ -8,7 +8,6 @@ pub(crate) mod dataset_tools;
 pub(crate) mod definitions;
 pub(crate) mod input;
 mod invoke;
-mod portable;
 mod rules;
 pub(crate) mod schema;
 

@@ -26,6 +26,8 @@ pub(super) fn challenge(error: Error, address: &Address, path: &str, headers: &H
     let invalid = if headers.contains_key(AUTHORIZATION) { "error=\"invalid_token\", " } else { "" };
     let challenge = format!("Bearer {invalid}resource_metadata=\"{}{path}\"", address.of(RESOURCE_METADATA));
     let mut response = HttpError::unauthorized(error.detail).into_response();
-    response.headers_mut().extend(HeaderValue::try_from(challenge).ok().map(|challenge| (WWW_AUTHENTICATE, challenge)));
+    if let Ok(challenge) = HeaderValue::try_from(challenge) {
+        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+    }
     response
 }

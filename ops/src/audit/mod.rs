@@ -8,7 +8,7 @@ mod writer;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use cortex_host_telemetry::Tally;
+use cortex_host_telemetry::Counter;
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::entry::AuditEntry;
@@ -18,7 +18,7 @@ use crate::{LogFilter, Result};
 
 const MAX_WAITING_BYTES: usize = 8 << 20;
 
-static LOST: Tally = Tally::named("cortex.audit.lost");
+static LOST: Counter = Counter::named("cortex.audit.lost");
 
 /// The audit log's part of the store.
 #[derive(Clone)]

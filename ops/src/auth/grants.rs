@@ -9,7 +9,7 @@ use super::AuthStore;
 use crate::connection::Connection;
 use crate::secret::seal;
 use crate::store::with_timeout;
-use crate::{Error, Person, Purpose, Result, SignIn, after, digest, now, random};
+use crate::{Error, Person, Result, SignIn, after, digest, now, random};
 
 /// The longest that anything is kept: ten years.
 pub const MAX_LIFETIME_HOURS: u64 = 3650 * 24;
@@ -72,6 +72,30 @@ pub struct Grant {
     pub created_at: i64,
     /// By [`now`].
     pub expires_at: i64,
+}
+
+/// What a secret may be used as.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// An access token.
+    Bearer,
+    /// An authorization code.
+    Code,
+    /// A refresh token.
+    Refresh,
+    /// A browser's cookie.
+    Session,
+}
+
+impl Purpose {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Bearer => "bearer",
+            Self::Code => "code",
+            Self::Refresh => "refresh",
+            Self::Session => "session",
+        }
+    }
 }
 
 impl GrantKind {

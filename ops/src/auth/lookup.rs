@@ -9,26 +9,13 @@ use sqlx::{AssertSqlSafe, Row, SqlSafeStr, SqlStr};
 use tokio::sync::{mpsc, oneshot};
 
 use super::AuthStore;
-use super::grants::COLUMNS;
+use super::grants::{COLUMNS, Purpose};
 use crate::connection::Connection;
 use crate::secret::unseal;
 use crate::store::{Store, with_timeout};
 use crate::{Error, Grant, Result, digest, now};
 
 const MAX_BATCH: usize = 1024;
-
-/// What a secret may be used as.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
-    /// An access token.
-    Bearer,
-    /// An authorization code.
-    Code,
-    /// A refresh token.
-    Refresh,
-    /// A browser's cookie.
-    Session,
-}
 
 /// A secret that has neither expired nor been revoked. A code or a refresh token may have been used already.
 #[derive(Clone, Debug)]
@@ -49,17 +36,6 @@ type Lookup = (String, oneshot::Sender<Result<Option<ValidSecret>>>);
 
 #[derive(Clone)]
 pub(crate) struct Lookups(mpsc::Sender<Lookup>);
-
-impl Purpose {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Bearer => "bearer",
-            Self::Code => "code",
-            Self::Refresh => "refresh",
-            Self::Session => "session",
-        }
-    }
-}
 
 impl AuthStore {
     /// `None` for a secret that is unknown, expired, revoked, another project's or for another purpose.

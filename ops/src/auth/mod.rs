@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 pub use self::clients::Client;
 pub use self::exchange::TokenPair;
-pub use self::grants::{Grant, GrantKind, GrantTerms, MAX_LIFETIME_HOURS};
+pub use self::grants::{Grant, GrantKind, GrantTerms, MAX_LIFETIME_HOURS, Purpose};
 use self::lookup::Lookups;
-pub use self::lookup::{Purpose, ValidSecret};
+pub use self::lookup::ValidSecret;
 pub use self::sign_ins::{ProviderSession, SignIn, SignInState};
 use crate::store::Store;
 

@@ -1,21 +1,21 @@
 //! Moves dates between UTC and the user's clock, and makes a date that meets a time stand for its day.
 
 use super::Binder;
-use crate::calendar::{DAY, Moment, Written};
+use crate::calendar::{DAY, DateText, Moment};
 use crate::expr::{Comparison, Expr, Node, Operation, Unit};
 use crate::failure::Outcome;
 use crate::settings::BareDates;
 use crate::value::{Type, Value};
-use crate::zone::{Towards, Zone};
+use crate::zone::{ShiftDirection, Zone};
 
 /// What a zone's table of offsets counts as, each time that the statement holds it.
 pub(super) const REZONING_NODES: usize = 200;
 
 impl<'c> Binder<'c, '_> {
-    pub(super) fn rezone(&mut self, date: Expr<'c>, towards: Towards) -> Outcome<Expr<'c>> {
-        let (sign, ty) = match towards {
-            Towards::Local => (1, Type::LocalDateTime),
-            Towards::Instant => (-1, Type::Instant),
+    pub(super) fn rezone(&mut self, date: Expr<'c>, direction: ShiftDirection) -> Outcome<Expr<'c>> {
+        let (sign, ty) = match direction {
+            ShiftDirection::Local => (1, Type::LocalDateTime),
+            ShiftDirection::Instant => (-1, Type::Instant),
         };
         Ok(match self.zone {
             Zone::Fixed(0) => Expr { ty, ..date },
@@ -24,7 +24,7 @@ impl<'c> Binder<'c, '_> {
             }
             Zone::Historical(history) => {
                 self.count_nodes(REZONING_NODES)?;
-                Expr::apply(Operation::Rezone(history, towards), vec![date], ty)
+                Expr::apply(Operation::Rezone(history, direction), vec![date], ty)
             }
         })
     }
@@ -32,7 +32,7 @@ impl<'c> Binder<'c, '_> {
     /// The last microsecond of the day, if a time of this type is compared with a bare date that stands for all of it.
     pub(super) fn end_of_day(&self, literal: &Value, time: Type) -> Option<Value> {
         let (Value::Text(text), BareDates::WholeDay) = (literal, self.bare_dates) else { return None };
-        let next_day = Moment(Written::parse(text.as_bytes()).filter(|written| !written.has_time)?.clock.0 + DAY);
+        let next_day = Moment(DateText::parse(text.as_bytes()).filter(|written| !written.has_time)?.clock.0 + DAY);
         match time {
             Type::Instant => Some(Value::Instant(Moment(self.zone.start_of_day(next_day).0 - 1))),
             Type::LocalDateTime => Some(Value::LocalDateTime(Moment(next_day.0 - 1))),
@@ -51,12 +51,12 @@ impl<'c> Binder<'c, '_> {
         let is_midnight_enough =
             self.bare_dates == BareDates::Midnight || matches!(comparison, Comparison::AtLeast | Comparison::Less);
         Ok(match time.ty {
-            Type::Instant if is_midnight_enough => (time, self.rezone(date, Towards::Instant)?),
+            Type::Instant if is_midnight_enough => (time, self.rezone(date, ShiftDirection::Instant)?),
             Type::LocalDateTime if is_midnight_enough => (time, Expr { ty: Type::LocalDateTime, ..date }),
             Type::Instant if !matches!(self.zone, Zone::Fixed(0)) => {
                 // East of Greenwich, the last hours of the year 9999 are on no day of the calendar.
                 self.count_repeat(&time)?;
-                let days = vec![day_of(self.rezone(time.clone(), Towards::Local)?), day_of(time)];
+                let days = vec![day_of(self.rezone(time.clone(), ShiftDirection::Local)?), day_of(time)];
                 (Expr { node: Node::Coalesce(days), ty: Type::Date }, date)
             }
             Type::Instant | Type::LocalDateTime => (day_of(time), date),

@@ -73,7 +73,7 @@ impl<'c> Binder<'c, '_> {
             }
             (Comparator::Contains, _, [text], None) => matching(&subject, Position::Anywhere, text)?,
             (Comparator::StartsWith, _, [text], None) => matching(&subject, Position::Start, text)?,
-            (Comparator::EndsWith, _, [text], None) => matching(&subject, Position::End, text)?,
+            (Comparator::EndsWith, _, [text], None) => matching(&subject, Position::KeyEnd, text)?,
             (Comparator::IsNull | Comparator::IsNotNull, _, [], None) => {
                 Test::Null { negated: op == Comparator::IsNotNull }
             }

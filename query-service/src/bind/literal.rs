@@ -3,7 +3,7 @@
 use bigdecimal::{BigDecimal, Zero};
 use cortex_host_proto::query::v1 as wire;
 
-use crate::calendar::Written;
+use crate::calendar::DateText;
 use crate::catalog::Column;
 use crate::failure::{Failure, Outcome, refuse};
 use crate::names::{listing, nearest, quoted};
@@ -65,7 +65,7 @@ fn large_integer(text: &str) -> Option<Value> {
 }
 
 fn date(text: &str, wanted: Type, zone: Zone) -> Outcome<Value> {
-    let Some(written) = Written::parse(text.as_bytes()).filter(|written| written.clock.is_readable()) else {
+    let Some(written) = DateText::parse(text.as_bytes()).filter(|written| written.clock.is_readable()) else {
         let spellings = "'2024-03-31', '2024-03-31T14:00:00' or '2024-03-31T14:00:00+02:00'";
         return refuse(format!("{} is not a date on the calendar. Write it like {spellings}.", quoted(text)));
     };

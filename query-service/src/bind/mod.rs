@@ -19,8 +19,8 @@ pub(crate) use self::sources::describe;
 use crate::catalog::Catalog;
 use crate::claims::Claims;
 use crate::expr::{
-    BoundQuery, Comparison, Definition, Expr, Lineage, Node, Operation, Predicate, Projection, Reducer, Slot, SortKey,
-    Stage, Test,
+    Aggregate, BoundQuery, Comparison, Definition, Expr, Lineage, Node, Operation, Predicate, Projection, Slot,
+    SortKey, Stage, Test,
 };
 use crate::failure::{Failure, Locate, Outcome, each, refuse};
 use crate::names::{NAME_RULE, is_name, listing, quoted};
@@ -150,7 +150,10 @@ impl<'c> Binder<'c, '_> {
         }
         self.count_repeat(&expr)?;
         let hidden = (self.sources.new_slot(), Definition::GroupKey(self.distinct_key(expr.clone())?));
-        Ok((hidden, Some((slot, Definition::Aggregate { reducer: Reducer::Min, of: Some(expr), filter: Vec::new() }))))
+        Ok((
+            hidden,
+            Some((slot, Definition::Aggregate { aggregate: Aggregate::Min, of: Some(expr), filter: Vec::new() })),
+        ))
     }
 
     fn repeated_group_key(&mut self, item: &wire::Item) -> Outcome<()> {
@@ -169,21 +172,21 @@ impl<'c> Binder<'c, '_> {
         ))
     }
 
-    fn aggregate(&mut self, aggregate: &wire::Aggregate) -> Outcome<Defined<'c>> {
-        let (reducer, of, ty) = self.reduction(aggregate.function(), aggregate.col.as_ref())?;
-        let filter = self.filters("filter", &aggregate.filter)?;
-        let (slot, of) = self.define(&aggregate.alias, reducer, of, ty)?;
-        Ok((slot, Definition::Aggregate { reducer, of, filter }))
+    fn aggregate(&mut self, asked: &wire::Aggregate) -> Outcome<Defined<'c>> {
+        let (aggregate, of, ty) = self.aggregate_form(asked.function(), asked.col.as_ref())?;
+        let filter = self.filters("filter", &asked.filter)?;
+        let (slot, of) = self.define(&asked.alias, aggregate, of, ty)?;
+        Ok((slot, Definition::Aggregate { aggregate, of, filter }))
     }
 
     fn window(&mut self, window: &wire::Window) -> Outcome<Defined<'c>> {
         if window.function() == wire::AggregateFunction::CountDistinct {
             return refuse("A window cannot be countDistinct. Use count, sum, avg, min or max.").at("fn");
         }
-        let (reducer, of, ty) = self.reduction(window.function(), window.col.as_ref())?;
+        let (aggregate, of, ty) = self.aggregate_form(window.function(), window.col.as_ref())?;
         let partition = self.partition(&window.partition_by)?;
-        let (slot, of) = self.define(&window.alias, reducer, of, ty)?;
-        Ok((slot, Definition::Window { reducer, of, partition }))
+        let (slot, of) = self.define(&window.alias, aggregate, of, ty)?;
+        Ok((slot, Definition::Window { aggregate, of, partition }))
     }
 
     fn partition(&mut self, names: &[String]) -> Outcome<Vec<Expr<'c>>> {
@@ -194,7 +197,7 @@ impl<'c> Binder<'c, '_> {
     fn define(
         &mut self,
         name: &str,
-        reducer: Reducer,
+        aggregate: Aggregate,
         of: Option<Expr<'c>>,
         ty: Type,
     ) -> Outcome<(Slot, Option<Expr<'c>>)> {
@@ -202,49 +205,49 @@ impl<'c> Binder<'c, '_> {
         let scale = of.as_ref().and_then(Expr::scale).filter(|_| ty == Type::Text);
         let lineage = Lineage { column: None, made_from: of.as_ref().and_then(Expr::made_from), scale };
         let result = Expr { node: Node::Earlier(slot, lineage), ty };
-        let (result, of) = match (reducer, of) {
-            (Reducer::Min | Reducer::Max, Some(of)) if scale.is_some() => {
+        let (result, of) = match (aggregate, of) {
+            (Aggregate::Min | Aggregate::Max, Some(of)) if scale.is_some() => {
                 (Expr::apply(Operation::Unprefix, vec![result], ty), Some(self.prefixed(of).at("col")?))
             }
-            (Reducer::CountDistinct, Some(of)) => (result, Some(self.distinct_key(of).at("col")?)),
+            (Aggregate::CountDistinct, Some(of)) => (result, Some(self.distinct_key(of).at("col")?)),
             (_, of) => (result, of),
         };
         self.row.add(alias(name)?, result).at("as")?;
         Ok((slot, of))
     }
 
-    fn reduction(
+    fn aggregate_form(
         &mut self,
         function: wire::AggregateFunction,
         col: Option<&wire::Operand>,
-    ) -> Outcome<(Reducer, Option<Expr<'c>>, Type)> {
-        let reducer = match function {
+    ) -> Outcome<(Aggregate, Option<Expr<'c>>, Type)> {
+        let aggregate = match function {
             wire::AggregateFunction::Unspecified => return refuse("The function is missing.").at("fn"),
-            wire::AggregateFunction::Count => Reducer::Count,
-            wire::AggregateFunction::CountDistinct => Reducer::CountDistinct,
-            wire::AggregateFunction::Sum => Reducer::Sum,
-            wire::AggregateFunction::Avg => Reducer::Avg,
-            wire::AggregateFunction::Min => Reducer::Min,
-            wire::AggregateFunction::Max => Reducer::Max,
+            wire::AggregateFunction::Count => Aggregate::Count,
+            wire::AggregateFunction::CountDistinct => Aggregate::CountDistinct,
+            wire::AggregateFunction::Sum => Aggregate::Sum,
+            wire::AggregateFunction::Avg => Aggregate::Avg,
+            wire::AggregateFunction::Min => Aggregate::Min,
+            wire::AggregateFunction::Max => Aggregate::Max,
         };
         let of = match col {
             Some(col) => self.operand(col).at("col")?,
-            None if reducer == Reducer::Count => return Ok((reducer, None, Type::Integer)),
+            None if aggregate == Aggregate::Count => return Ok((aggregate, None, Type::Integer)),
             None => return refuse("It needs a col. Only count may leave that out."),
         };
-        let ty = match reducer {
-            Reducer::Count | Reducer::CountDistinct => Type::Integer,
-            Reducer::Sum | Reducer::Avg if !of.ty.is_number() => {
+        let ty = match aggregate {
+            Aggregate::Count | Aggregate::CountDistinct => Type::Integer,
+            Aggregate::Sum | Aggregate::Avg if !of.ty.is_number() => {
                 return refuse(format!("sum and avg take a number, and this is {}.", of.ty)).at("col");
             }
-            Reducer::Sum => of.ty.max(Type::WideInteger),
-            Reducer::Avg => Type::Float,
-            Reducer::Min | Reducer::Max if of.ty == Type::Boolean => {
+            Aggregate::Sum => of.ty.max(Type::WideInteger),
+            Aggregate::Avg => Type::Float,
+            Aggregate::Min | Aggregate::Max if of.ty == Type::Boolean => {
                 return refuse("A boolean has no min or max. Use count with a filter.").at("col");
             }
-            Reducer::Min | Reducer::Max => of.ty,
+            Aggregate::Min | Aggregate::Max => of.ty,
         };
-        Ok((reducer, Some(of), ty))
+        Ok((aggregate, Some(of), ty))
     }
 
     fn compute(&mut self, item: &wire::Item) -> Outcome<()> {

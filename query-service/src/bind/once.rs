@@ -6,15 +6,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Binder;
-use super::sources::VisitId;
-use crate::expr::{Comparison, Definition, Expr, Node, Predicate, Reducer, Slot, Stage, Test};
+use super::sources::JoinId;
+use crate::expr::{Aggregate, Comparison, Definition, Expr, Node, Predicate, Slot, Stage, Test};
 use crate::failure::{Locate, Outcome, refuse};
 use crate::value::{Type, Value};
 
 /// Each is a window, and has the same reason for a limit.
 const MAX_NUMBERINGS: usize = super::MAX_WINDOWS;
 
-pub(super) type Collections = BTreeSet<VisitId>;
+pub(super) type Collections = BTreeSet<JoinId>;
 
 impl<'c> Binder<'c, '_> {
     /// Narrows the aggregates' filters, and returns the stage that they then read. It is empty if no row is repeated.
@@ -33,7 +33,7 @@ impl<'c> Binder<'c, '_> {
                     keys.push(&*key);
                     continue;
                 }
-                Definition::Aggregate { reducer: Reducer::Count | Reducer::Sum | Reducer::Avg, of, filter } => {
+                Definition::Aggregate { aggregate: Aggregate::Count | Aggregate::Sum | Aggregate::Avg, of, filter } => {
                     (of, filter)
                 }
                 _ => continue,

@@ -5,8 +5,9 @@ use cortex_host_proto::query::v1 as wire;
 use super::{Binder, literal, ordinal};
 use crate::expr::{Expr, Node, Operation, Unit};
 use crate::failure::{Failure, Locate, Outcome, each, refuse};
+use crate::functions::{Function, Parameter, Returns};
 use crate::value::{Type, Value};
-use crate::zone::Towards;
+use crate::zone::ShiftDirection;
 
 const MAX_ROUND_DIGITS: i64 = 15;
 
@@ -67,54 +68,64 @@ impl<'c> Binder<'c, '_> {
     fn on_users_clock(&mut self, call: &wire::DateCall) -> Outcome<Expr<'c>> {
         let of = self.required(call.of.as_deref()).at("of")?;
         match of.ty {
-            Type::Instant => self.rezone(of, Towards::Local),
+            Type::Instant => self.rezone(of, ShiftDirection::Local),
             Type::Date | Type::LocalDateTime => Ok(of),
             other => refuse(format!("dateTrunc and datePart take a date, and this is {other}.")).at("of"),
         }
     }
 
     fn call(&mut self, call: &wire::Call) -> Outcome<Expr<'c>> {
-        let (name, operation, ty) = match call.function() {
-            wire::Function::Unspecified => return refuse("The function is missing.").at("fn"),
-            wire::Function::Coalesce => return self.coalesce(&call.args),
-            wire::Function::Round => return self.round(&call.args),
-            wire::Function::Abs => {
-                let number = self.number(Some(only_argument(call, "abs")?), "abs").at_entry("args", 0)?;
-                let ty = number.ty;
-                return Ok(Expr::apply(Operation::Abs, vec![number], ty));
-            }
-            wire::Function::Lower => ("lower", Operation::Lower, Type::Text),
-            wire::Function::Upper => ("upper", Operation::Upper, Type::Text),
-            wire::Function::Trim => ("trim", Operation::Trim, Type::Text),
-            wire::Function::Length => ("length", Operation::Length, Type::Integer),
+        let function = match Function::of(call.function()) {
+            Some(function) => function,
+            None if call.function() == wire::Function::Coalesce => return self.coalesce(&call.args),
+            None => return refuse("The function is missing.").at("fn"),
         };
-        let text = self.operand(only_argument(call, name)?).at_entry("args", 0)?;
-        if text.ty != Type::Text {
-            return refuse(format!("{name} takes a string, and this is {}.", text.ty)).at_entry("args", 0);
+        let (parameters, returns) = function.signature();
+        let required = parameters.iter().filter(|parameter| **parameter != Parameter::Digits).count();
+        if !(required..=parameters.len()).contains(&call.args.len()) {
+            return refuse(format!("{} takes {}.", function.name(), arity(parameters))).at("args");
         }
-        Ok(Expr::apply(operation, vec![text], ty))
+        let mut arguments = Vec::new();
+        for (index, parameter) in parameters.iter().enumerate() {
+            arguments.push(self.argument(function, *parameter, call.args.get(index)).at_entry("args", index)?);
+        }
+        let ty = match returns {
+            Returns::Type(ty) => ty,
+            Returns::FirstArgument => arguments[0].ty,
+        };
+        if function == Function::Round && ty.is_integer() {
+            // Adding zero keeps the value, and keeps it from counting as the column itself.
+            arguments[1] = Expr::literal(Value::Integer(0));
+            return Ok(Expr::apply(Operation::Add, arguments, ty));
+        }
+        Ok(Expr::apply(Operation::Call(function), arguments, ty))
     }
 
-    fn round(&mut self, arguments: &[wire::Operand]) -> Outcome<Expr<'c>> {
-        if !(1..=2).contains(&arguments.len()) {
-            return refuse("round takes a number, and perhaps a count of digits.").at("args");
+    fn argument(
+        &mut self,
+        function: Function,
+        parameter: Parameter,
+        given: Option<&wire::Operand>,
+    ) -> Outcome<Expr<'c>> {
+        match parameter {
+            Parameter::Number => self.number(given, &function.name()),
+            Parameter::Text => match self.required(given)? {
+                text if text.ty == Type::Text => Ok(text),
+                other => refuse(format!("{} takes a string, and this is {}.", function.name(), other.ty)),
+            },
+            Parameter::Digits => {
+                let digits = match given.map(|digits| digits.kind.as_ref()) {
+                    None => Some(0),
+                    Some(Some(wire::operand::Kind::Literal(digits))) => literal::read(digits)?.whole(),
+                    Some(_) => None,
+                };
+                let Some(digits) = digits.filter(|digits| (0..=MAX_ROUND_DIGITS).contains(digits)) else {
+                    return refuse(format!("The digits must be a whole number from 0 to {MAX_ROUND_DIGITS}."));
+                };
+                self.count_nodes(usize::from(given.is_some()))?;
+                Ok(Expr::literal(Value::Integer(digits)))
+            }
         }
-        let number = self.number(arguments.first(), "round").at_entry("args", 0)?;
-        let digits = match arguments.get(1).and_then(|digits| digits.kind.as_ref()) {
-            None if arguments.len() == 1 => Some(0),
-            Some(wire::operand::Kind::Literal(digits)) => literal::read(digits).at_entry("args", 1)?.whole(),
-            _ => None,
-        };
-        let Some(digits) = digits.filter(|digits| (0..=MAX_ROUND_DIGITS).contains(digits)) else {
-            return refuse(format!("The digits must be a whole number from 0 to {MAX_ROUND_DIGITS}."))
-                .at_entry("args", 1);
-        };
-        self.count_nodes(arguments.len() - 1)?;
-        Ok(match number.ty {
-            // Adding zero keeps the value, and keeps it from counting as the column itself.
-            ty if ty.is_integer() => Expr::apply(Operation::Add, vec![number, Expr::literal(Value::Integer(0))], ty),
-            ty => Expr::apply(Operation::Round, vec![number, Expr::literal(Value::Integer(digits))], ty),
-        })
     }
 
     fn coalesce(&mut self, arguments: &[wire::Operand]) -> Outcome<Expr<'c>> {
@@ -173,10 +184,11 @@ fn leading_type<'e, 'c: 'e>(alternatives: impl Iterator<Item = &'e Expr<'c>>) ->
     alternatives.min_by_key(|expr| matches!(expr.node, Node::Literal(Value::Text(_)))).map(|expr| expr.ty)
 }
 
-fn only_argument<'a>(call: &'a wire::Call, name: &str) -> Outcome<&'a wire::Operand> {
-    match &call.args[..] {
-        [only] => Ok(only),
-        _ => refuse(format!("{name} takes exactly one argument.")).at("args"),
+fn arity(parameters: &[Parameter]) -> String {
+    match parameters {
+        [Parameter::Number, Parameter::Digits] => "a number, and perhaps a count of digits".to_owned(),
+        [_] => "exactly one argument".to_owned(),
+        _ => format!("exactly {} arguments", parameters.len()),
     }
 }
 

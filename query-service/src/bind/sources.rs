@@ -20,19 +20,19 @@ pub(super) struct Sources<'c, 'u> {
     claims: &'u Claims<'u>,
     sources: Vec<Source<'c>>,
     /// The first is the query's own dataset.
-    visits: Vec<Visit<'c>>,
+    visits: Vec<JoinedDataset<'c>>,
     slots: usize,
 }
 
 /// A position among the visits.
-pub(super) type VisitId = usize;
+pub(super) type JoinId = usize;
 
 /// A dataset at the end of a path of relations.
-struct Visit<'c> {
+struct JoinedDataset<'c> {
     dataset: &'c Dataset,
     source: usize,
     /// The visit that it was reached from, and by which relation.
-    reached_by: Option<(VisitId, &'c str)>,
+    reached_by: Option<(JoinId, &'c str)>,
     to_many: bool,
 }
 
@@ -63,7 +63,7 @@ impl<'c, 'u> Sources<'c, 'u> {
         };
         sources.admit(dataset, name)?;
         let source = sources.add_source(&dataset.rows)?;
-        sources.visits.push(Visit { dataset, source, reached_by: None, to_many: false });
+        sources.visits.push(JoinedDataset { dataset, source, reached_by: None, to_many: false });
         Ok(sources)
     }
 
@@ -72,20 +72,21 @@ impl<'c, 'u> Sources<'c, 'u> {
     }
 
     /// The visits so far that can repeat a row.
-    pub(super) fn collections(&self) -> BTreeSet<VisitId> {
+    pub(super) fn collections(&self) -> BTreeSet<JoinId> {
         (0..self.visits.len()).filter(|visit| self.visits[*visit].to_many).collect()
     }
 
     /// Those of them that are on the path to a cell.
-    pub(super) fn collections_towards(&self, cell: Slot) -> impl Iterator<Item = VisitId> {
-        let holds_it = |visit: &Visit<'_>| self.sources[visit.source].fields.iter().any(|(slot, _)| *slot == cell);
-        let parent = |visit: &VisitId| self.visits[*visit].reached_by.map(|(parent, _)| parent);
+    pub(super) fn collections_towards(&self, cell: Slot) -> impl Iterator<Item = JoinId> {
+        let holds_it =
+            |visit: &JoinedDataset<'_>| self.sources[visit.source].fields.iter().any(|(slot, _)| *slot == cell);
+        let parent = |visit: &JoinId| self.visits[*visit].reached_by.map(|(parent, _)| parent);
         std::iter::successors(self.visits.iter().position(holds_it), parent).filter(|visit| self.visits[*visit].to_many)
     }
 
     /// Values that tell a visit's rows apart. They never reach the answer, so they may be hidden columns.
-    pub(super) fn row_identity(&mut self, visit: VisitId) -> Outcome<Vec<Expr<'c>>> {
-        let Visit { dataset, source, .. } = self.visits[visit];
+    pub(super) fn row_identity(&mut self, visit: JoinId) -> Outcome<Vec<Expr<'c>>> {
+        let JoinedDataset { dataset, source, .. } = self.visits[visit];
         if dataset.row_key.is_empty() {
             let slot = self.sources[source].row_number.unwrap_or_else(|| self.new_slot());
             self.sources[source].row_number = Some(slot);
@@ -171,7 +172,7 @@ impl<'c, 'u> Sources<'c, 'u> {
         if let Some(visit) = self.visits.iter().position(|visit| visit.reached_by == Some((from, name))) {
             return Ok(visit);
         }
-        let Visit { dataset, source: parent, .. } = self.visits[from];
+        let JoinedDataset { dataset, source: parent, .. } = self.visits[from];
         let found = dataset.relations.get_key_value(name).filter(|(_, relation)| self.claims.meet(&relation.require));
         let Some((name, relation)) = found else {
             let offer = suggestion(name, "relations", self.relations_of(dataset).map(|(name, _)| name));
@@ -190,7 +191,12 @@ impl<'c, 'u> Sources<'c, 'u> {
                 self.join(link, &through.keys, &target.rows, true)?
             }
         };
-        self.visits.push(Visit { dataset: target, source, reached_by: Some((from, name)), to_many: relation.to_many });
+        self.visits.push(JoinedDataset {
+            dataset: target,
+            source,
+            reached_by: Some((from, name)),
+            to_many: relation.to_many,
+        });
         Ok(self.visits.len() - 1)
     }
 

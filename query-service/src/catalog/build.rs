@@ -5,26 +5,18 @@ use std::collections::HashMap;
 use cortex_host_config::{Location, Problems};
 use indexmap::IndexMap;
 
+use super::draft::Draft;
 use super::template::Context;
 use super::{Catalog, Dataset, DatasetId, Rows, SessionSettings, columns, relations, rules};
 use crate::claims::DeclaredClaims;
 use crate::names::{NAME_RULE, is_name, nearest, quoted, suggestion};
 use crate::schema::Schema;
 use crate::settings::{AllDatasets, DatasetSettings, Direction};
-use crate::sql::Dialect;
+use crate::syntax::Grammar;
 
 const MAX_DESCRIPTION: usize = 500;
 const DEFAULT_MAX_ROWS: i64 = 500;
 const HIGHEST_MAX_ROWS: i64 = 5000;
-
-/// A dataset under construction, beside what it is built from.
-pub(super) struct Draft<'a> {
-    pub(super) dataset: Dataset,
-    pub(super) settings: &'a DatasetSettings,
-    pub(super) place: Location,
-    /// A position in `Schema::tables`.
-    pub(super) table: usize,
-}
 
 impl Catalog {
     /// Reports what is wrong whatever the database holds, so that it is listed even when none can be reached.
@@ -33,18 +25,18 @@ impl Catalog {
             problems.add(Location::section("datasets"), "there is no dataset; add one, such as [datasets.orders]");
         }
         for (name, dataset) in settings {
-            let place = Location::section("datasets").key(name);
+            let location = Location::section("datasets").key(name);
             if !is_name(name) {
-                problems.add(place.clone(), NAME_RULE);
+                problems.add(location.clone(), NAME_RULE);
             }
             if dataset.description.as_ref().is_some_and(|text| text.chars().count() > MAX_DESCRIPTION) {
-                problems.add(place.key("description"), format!("it has more than {MAX_DESCRIPTION} characters"));
+                problems.add(location.key("description"), format!("it has more than {MAX_DESCRIPTION} characters"));
             }
             if dataset.max_rows.is_some_and(|rows| !(1..=HIGHEST_MAX_ROWS).contains(&rows)) {
-                problems.add(place.key("max_rows"), format!("it must be from 1 to {HIGHEST_MAX_ROWS}"));
+                problems.add(location.key("max_rows"), format!("it must be from 1 to {HIGHEST_MAX_ROWS}"));
             }
-            rules::check_settings(dataset, claims, &place, problems);
-            columns::check_settings(dataset, &place, problems);
+            rules::check_settings(dataset, claims, &location, problems);
+            columns::check_settings(dataset, &location, problems);
         }
     }
 
@@ -53,15 +45,15 @@ impl Catalog {
         claims: DeclaredClaims,
         session: &IndexMap<String, String>,
         schema: &Schema,
-        dialect: &dyn Dialect,
+        dialect: &dyn Grammar,
         problems: &mut Problems,
     ) -> Self {
         let session = SessionSettings::new(session, &claims, problems);
         let context = Context { schema, claims: &claims, dialect };
         let mut drafts = Vec::new();
         for (name, settings) in settings {
-            let place = Location::section("datasets").key(name);
-            let Some(table) = find_table(name, settings, schema, &place, problems) else { continue };
+            let location = Location::section("datasets").key(name);
+            let Some(table) = find_table(name, settings, schema, &location, problems) else { continue };
             let found = &schema.tables[table];
             let comment = found.comment.iter().flat_map(|comment| comment.chars().take(MAX_DESCRIPTION));
             let dataset = Dataset {
@@ -70,13 +62,13 @@ impl Catalog {
                 rows: Rows::all_of(&found.name),
                 scoped_via: None,
                 require: Default::default(),
-                columns: columns::build(settings, found, context, &place, problems),
+                columns: columns::build(settings, found, context, &location, problems),
                 relations: IndexMap::new(),
                 row_key: columns::row_key(found),
                 order_by: Vec::new(),
                 max_rows: settings.max_rows.unwrap_or(DEFAULT_MAX_ROWS).clamp(1, HIGHEST_MAX_ROWS) as u32,
             };
-            let mut draft = Draft { dataset, settings, place, table };
+            let mut draft = Draft { dataset, settings, location, table };
             rules::set_own(&mut draft, found, context, problems);
             rules::set_row_security(&mut draft, found, &session, problems);
             set_order(&mut draft, problems);
@@ -95,10 +87,10 @@ fn find_table(
     name: &str,
     settings: &DatasetSettings,
     schema: &Schema,
-    place: &Location,
+    location: &Location,
     problems: &mut Problems,
 ) -> Option<usize> {
-    if problems.is_unreadable(&place.key("table")) || problems.is_unreadable(&place.key("schema")) {
+    if problems.is_unreadable(&location.key("table")) || problems.is_unreadable(&location.key("schema")) {
         return None;
     }
     let wanted = settings.table.as_deref().unwrap_or(name);
@@ -118,7 +110,7 @@ fn find_table(
             format!("the database has no table or view {}.{offer}", quoted(wanted))
         }
     };
-    problems.add(place.key("table"), message);
+    problems.add(location.key("table"), message);
     None
 }
 
@@ -126,7 +118,7 @@ fn set_order(draft: &mut Draft<'_>, problems: &mut Problems) {
     for (index, key) in draft.settings.order_by.iter().enumerate() {
         match draft.column(&key.col) {
             Ok(_) => draft.dataset.order_by.push((key.col.clone(), key.dir == Some(Direction::Desc))),
-            Err(message) => problems.add(draft.place.key("order_by").index(index), message),
+            Err(message) => problems.add(draft.location.key("order_by").index(index), message),
         }
     }
 }
@@ -147,7 +139,7 @@ fn primaries(drafts: &[Draft<'_>], schema: &Schema, problems: &mut Problems) -> 
             let names: Vec<_> = rivals.iter().map(|id| drafts[*id].dataset.name.as_str()).collect();
             let (names, table) = (names.join(" and "), &schema.tables[table].name);
             let message = format!("{names} read the same table, {table}; mark exactly one with primary = true");
-            problems.add(drafts[second].place.clone(), message);
+            problems.add(drafts[second].location.clone(), message);
         }
         (table, rivals[0])
     };

@@ -10,7 +10,7 @@ use crate::claims::DeclaredClaims;
 use crate::names::{NAME_RULE, is_name, quoted, suggestion};
 use crate::schema::{Storage, Table, TableColumn};
 use crate::settings::{ColumnSettings, DatasetSettings, DeclaredType};
-use crate::sql::Dialect;
+use crate::syntax::Grammar;
 use crate::value::Type;
 
 pub(crate) const MAX_COLUMNS: usize = 200;
@@ -18,24 +18,24 @@ const MAX_DESCRIPTION: usize = 200;
 const MAX_VALUES: usize = 100;
 const MAX_VALUE_LENGTH: usize = 200;
 
-pub(super) fn check_settings(dataset: &DatasetSettings, place: &Location, problems: &mut Problems) {
+pub(super) fn check_settings(dataset: &DatasetSettings, location: &Location, problems: &mut Problems) {
     for (name, column) in &dataset.columns {
-        let place = place.key("columns").key(name);
+        let location = location.key("columns").key(name);
         if column.is_named_here() && !is_name(name) {
-            problems.add(place.clone(), NAME_RULE);
+            problems.add(location.clone(), NAME_RULE);
         }
         if column.sql.is_some() && column.column.is_some() {
-            problems.add(place.key("column"), "a column has either this or sql");
+            problems.add(location.key("column"), "a column has either this or sql");
         }
         if column.sql.is_some() && column.ty.is_none() {
-            problems.add(place.key("type"), "a computed column needs a type");
+            problems.add(location.key("type"), "a computed column needs a type");
         }
         if column.description.as_ref().is_some_and(|text| text.chars().count() > MAX_DESCRIPTION) {
-            problems.add(place.key("description"), format!("it has more than {MAX_DESCRIPTION} characters"));
+            problems.add(location.key("description"), format!("it has more than {MAX_DESCRIPTION} characters"));
         }
         if column.values.as_ref().is_some_and(|values| !can_be_listed(values)) {
             let rule = format!("list 1 to {MAX_VALUES} values, each of 1 to {MAX_VALUE_LENGTH} characters");
-            problems.add(place.key("values"), rule);
+            problems.add(location.key("values"), rule);
         }
     }
 }
@@ -44,12 +44,12 @@ pub(super) fn build(
     settings: &DatasetSettings,
     table: &Table,
     context: Context<'_>,
-    place: &Location,
+    location: &Location,
     problems: &mut Problems,
 ) -> IndexMap<String, Column> {
-    check_names(settings, table, place, problems);
-    let mut candidates = stored(settings, table, context.dialect, place, problems);
-    candidates.extend(computed(settings, table, context, place, problems));
+    check_names(settings, table, location, problems);
+    let mut candidates = stored(settings, table, context.dialect, location, problems);
+    candidates.extend(computed(settings, table, context, location, problems));
 
     let mut columns = IndexMap::<String, Column>::new();
     for mut column in candidates {
@@ -62,18 +62,18 @@ pub(super) fn build(
             let message = format!(
                 "{first} and {second} are both named {name}; rename one, or exclude it by its name in the table"
             );
-            problems.add(place.clone(), message);
+            problems.add(location.clone(), message);
             continue;
         }
         if let Some(settings) = settings.columns.get(&column.name) {
-            let place = place.key("columns").key(&column.name);
-            annotate(&mut column, settings, context.claims, &place, problems);
+            let location = location.key("columns").key(&column.name);
+            annotate(&mut column, settings, context.claims, &location, problems);
         }
         columns.insert(column.name.clone(), column);
     }
     if !(1..=MAX_COLUMNS).contains(&columns.len()) {
         let message = format!("it exposes {} columns, and a dataset has 1 to {MAX_COLUMNS}", columns.len());
-        problems.add(place.clone(), message);
+        problems.add(location.clone(), message);
     }
     columns
 }
@@ -118,8 +118,8 @@ fn name_of(column: &TableColumn, settings: &DatasetSettings) -> String {
 fn stored(
     settings: &DatasetSettings,
     table: &Table,
-    dialect: &dyn Dialect,
-    place: &Location,
+    dialect: &dyn Grammar,
+    location: &Location,
     problems: &mut Problems,
 ) -> Vec<Column> {
     let mut columns = Vec::new();
@@ -142,14 +142,14 @@ fn stored(
             _ => None,
         };
         if let Some(reason) = reason {
-            problems.note(place, format!("the column {} is left out: {reason}", quoted(&found.name)));
+            problems.note(location, format!("the column {} is left out: {reason}", quoted(&found.name)));
             continue;
         }
         if let Some(declared) = declared {
             column.ty = declared.applied_to(found.ty.as_ref().ok().copied());
             if dialect.reading(&column.storage, column.ty).is_none() {
                 let message = format!("this column cannot be read as {}; use a computed column", column.ty);
-                problems.add(place.key("columns").key(&column.name).key("type"), message);
+                problems.add(location.key("columns").key(&column.name).key("type"), message);
             }
         }
         columns.push(column);
@@ -161,7 +161,7 @@ fn computed(
     settings: &DatasetSettings,
     table: &Table,
     context: Context<'_>,
-    place: &Location,
+    location: &Location,
     problems: &mut Problems,
 ) -> Vec<Column> {
     let mut columns = Vec::new();
@@ -184,7 +184,7 @@ fn computed(
                 values: Vec::new(),
                 require: Default::default(),
             }),
-            Err(message) => problems.add(place.key("columns").key(name).key("sql"), message),
+            Err(message) => problems.add(location.key("columns").key(name).key("sql"), message),
         }
     }
     columns
@@ -194,7 +194,7 @@ fn annotate(
     column: &mut Column,
     settings: &ColumnSettings,
     claims: &DeclaredClaims,
-    place: &Location,
+    location: &Location,
     problems: &mut Problems,
 ) {
     if let Some(description) = &settings.description {
@@ -202,36 +202,37 @@ fn annotate(
     }
     if let Some(values) = &settings.values {
         if column.ty != Type::Text {
-            problems.add(place.key("values"), format!("only a string column lists values, and this is {}", column.ty));
+            problems
+                .add(location.key("values"), format!("only a string column lists values, and this is {}", column.ty));
         }
         column.values.clone_from(values);
     }
     if let Some(require) = &settings.require {
-        column.require = claims.requirement(require, &place.key("require"), problems);
+        column.require = claims.requirement(require, &location.key("require"), problems);
     }
 }
 
 /// A misspelt name must not pass: the rule that was meant for a column would silently not apply to it.
-fn check_names(settings: &DatasetSettings, table: &Table, place: &Location, problems: &mut Problems) {
+fn check_names(settings: &DatasetSettings, table: &Table, location: &Location, problems: &mut Problems) {
     let mut names: Vec<_> = table.columns.iter().map(|column| name_of(column, settings)).collect();
     names.extend(settings.columns.iter().filter(|(_, column)| column.sql.is_some()).map(|(name, _)| name.clone()));
-    let mut report = |place: Location, name: &str| {
+    let mut report = |location: Location, name: &str| {
         let offer = suggestion(name, "columns", names.iter().map(String::as_str));
-        problems.add(place, format!("{} has no column {}. {offer}", table.name, quoted(name)));
+        problems.add(location, format!("{} has no column {}. {offer}", table.name, quoted(name)));
     };
     for (name, configured) in &settings.columns {
-        let place = place.key("columns").key(name);
+        let location = location.key("columns").key(name);
         match &configured.column {
             Some(stored) if !table.columns.iter().any(|column| column.name == *stored) => {
-                report(place.key("column"), stored)
+                report(location.key("column"), stored)
             }
-            _ if !names.contains(name) => report(place, name),
+            _ if !names.contains(name) => report(location, name),
             _ => {}
         }
     }
     for (index, name) in settings.only.iter().flatten().enumerate() {
         if !names.contains(name) && !table.columns.iter().any(|column| column.name == *name) {
-            report(place.key("only").index(index), name);
+            report(location.key("only").index(index), name);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use heck::{ToLowerCamelCase, ToUpperCamelCase};
 
-use super::build::Draft;
+use super::draft::Draft;
 use super::{Column, DatasetId, JoinTable, KeyPair, Relation, RelationKind, Rows, columns};
 use crate::claims::Requirement;
 use crate::schema::{ForeignKey, Schema, Table};
@@ -26,7 +26,7 @@ pub(super) struct Deriver<'a> {
 
 /// A table at one end of a key, with the dataset that decides which of its columns show.
 #[derive(Clone, Copy)]
-struct End<'a> {
+struct KeyEnd<'a> {
     table: &'a Table,
     draft: Option<&'a Draft<'a>>,
 }
@@ -44,7 +44,7 @@ struct Keys {
 impl<'a> Deriver<'a> {
     /// References, then collections, then many-to-many relations: the order in which they choose names.
     pub(super) fn relations_of(&self, draft: &'a Draft<'a>) -> Vec<Derived> {
-        let own = End { table: &self.schema.tables[draft.table], draft: Some(draft) };
+        let own = KeyEnd { table: &self.schema.tables[draft.table], draft: Some(draft) };
         let incoming: Vec<_> = (self.schema.tables.iter().enumerate())
             .flat_map(|(table, found)| found.foreign_keys.iter().map(move |key| (table, key)))
             .filter(|(_, key)| key.target == draft.table)
@@ -55,7 +55,7 @@ impl<'a> Deriver<'a> {
         references.chain(collections).chain(many_to_many).collect()
     }
 
-    fn reference(&self, own: End<'_>, key: &ForeignKey) -> Option<Derived> {
+    fn reference(&self, own: KeyEnd<'_>, key: &ForeignKey) -> Option<Derived> {
         let dataset = *self.primaries.get(&key.target)?;
         let keys = Keys::between(own, self.end(key.target), key.pairs.iter().copied())?;
         let column = &keys.on.0;
@@ -66,7 +66,7 @@ impl<'a> Deriver<'a> {
         Some(keys.into_relation(dataset, RelationKind::Reference, names))
     }
 
-    fn collection(&self, own: End<'_>, referring: usize, key: &ForeignKey) -> Option<Derived> {
+    fn collection(&self, own: KeyEnd<'_>, referring: usize, key: &ForeignKey) -> Option<Derived> {
         let dataset = *self.primaries.get(&referring)?;
         let other = self.end(referring);
         let keys = Keys::between(own, other, key.pairs.iter().map(|(from, to)| (*to, *from)))?;
@@ -77,7 +77,7 @@ impl<'a> Deriver<'a> {
         Some(keys.into_relation(dataset, RelationKind::Collection, names))
     }
 
-    fn many_to_many(&self, own: End<'_>, join_table: usize, near: &ForeignKey) -> Option<Derived> {
+    fn many_to_many(&self, own: KeyEnd<'_>, join_table: usize, near: &ForeignKey) -> Option<Derived> {
         let link = self.end(join_table);
         let far = other_half_of_primary_key(link.table, near)?;
         let dataset = *self.primaries.get(&far.target)?;
@@ -108,12 +108,12 @@ impl<'a> Deriver<'a> {
         Some(keys.into_relation(dataset, RelationKind::ManyToMany(Box::new(through)), names))
     }
 
-    fn end(&self, table: usize) -> End<'a> {
-        End { table: &self.schema.tables[table], draft: self.primaries.get(&table).map(|id| &self.drafts[*id]) }
+    fn end(&self, table: usize) -> KeyEnd<'a> {
+        KeyEnd { table: &self.schema.tables[table], draft: self.primaries.get(&table).map(|id| &self.drafts[*id]) }
     }
 }
 
-impl End<'_> {
+impl KeyEnd<'_> {
     /// The column, and whether it is exposed. A join table that is no dataset hides nothing.
     fn column(self, position: usize) -> (Column, bool) {
         let plain = columns::plain(&self.table.columns[position]);
@@ -126,7 +126,7 @@ impl End<'_> {
 }
 
 impl Keys {
-    fn between(from: End<'_>, to: End<'_>, positions: impl Iterator<Item = (usize, usize)>) -> Option<Self> {
+    fn between(from: KeyEnd<'_>, to: KeyEnd<'_>, positions: impl Iterator<Item = (usize, usize)>) -> Option<Self> {
         let mut pairs = Vec::new();
         let mut exposed = false;
         for (local, remote) in positions {

@@ -5,6 +5,7 @@
 mod build;
 mod columns;
 mod derive;
+mod draft;
 mod manifest;
 mod outage;
 mod relations;
@@ -20,11 +21,10 @@ use indexmap::IndexMap;
 pub(crate) use self::columns::MAX_COLUMNS;
 pub(crate) use self::secrets::holds_a_secret;
 use self::session::SessionSettings;
-pub(crate) use self::template::{ClaimUse, Context, Exactness, Kind, Piece, Role, Template};
+pub(crate) use self::template::{ClaimUse, Context, Kind, Piece, Role, Template};
 use crate::claims::{ClaimId, Claims, DeclaredClaims, Requirement};
 use crate::scale::Scale;
 use crate::schema::{Guard, Storage, TableName};
-use crate::sql::Policies;
 use crate::value::Type;
 
 pub(crate) struct Catalog {
@@ -59,13 +59,13 @@ pub(crate) struct Dataset {
 pub(crate) struct Rows {
     pub(crate) table: TableName,
     pub(crate) scope: Option<Template>,
-    pub(crate) via: Option<Box<Reach>>,
-    row_security: Option<Reliance>,
+    pub(crate) via: Option<Box<VisibleThrough>>,
+    row_security: Option<RowSecurityRule>,
 }
 
 /// What `rls = true` relies on.
 #[derive(Clone, Debug)]
-struct Reliance {
+struct RowSecurityRule {
     guards: Vec<Guard>,
     /// Those in the settings.
     claims: Vec<ClaimId>,
@@ -73,7 +73,7 @@ struct Reliance {
 
 /// Holds for a row when its keys lead to a visible row of another table.
 #[derive(Clone, Debug)]
-pub(crate) struct Reach {
+pub(crate) struct VisibleThrough {
     pub(crate) keys: Vec<KeyPair>,
     pub(crate) target: Rows,
 }
@@ -138,6 +138,14 @@ pub(crate) struct KeyPair {
     pub(crate) remote: Column,
     /// The two are held in ways that do not compare, so each is first read as its type.
     pub(crate) converted: bool,
+}
+
+/// What a statement that relies on row-level security needs of its transaction.
+#[derive(Debug)]
+pub(crate) struct Policies {
+    pub(crate) settings: Vec<(String, String)>,
+    /// The tables and views that must still be as they were, each once.
+    pub(crate) guards: Vec<Guard>,
 }
 
 impl Catalog {

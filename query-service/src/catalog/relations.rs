@@ -6,8 +6,8 @@ use cortex_host_config::Problems;
 use heck::ToLowerCamelCase;
 use indexmap::IndexMap;
 
-use super::build::Draft;
 use super::derive::{Derived, Deriver, lead_to_one_row};
+use super::draft::Draft;
 use super::{DatasetId, KeyPair, Relation, RelationKind, columns};
 use crate::names::{NAME_RULE, is_name, quoted, suggestion};
 use crate::schema::{Schema, Storage};
@@ -40,7 +40,7 @@ pub(super) fn build(
                 Some(name) if exposed => drop(published.insert(name, relation)),
                 Some(name) => drop(unpublished.insert(name, relation)),
                 None if exposed => problems.note(
-                    &draft.place,
+                    &draft.location,
                     format!(
                         "a relation is left out, because the name {} is taken or not a legal one",
                         names.join(" or "),
@@ -71,26 +71,28 @@ fn configured(
     let mut relations = Relations::new();
     let mut replaced = Vec::new();
     for (name, settings) in &draft.settings.relations {
-        let place = draft.place.key("relations").key(name);
+        let location = draft.location.key("relations").key(name);
         if !is_name(name) {
-            problems.add(place.clone(), NAME_RULE);
+            problems.add(location.clone(), NAME_RULE);
         }
         if draft.dataset.columns.contains_key(name) {
-            problems.add(place.clone(), format!("the column {0} and the relation {0} clash", quoted(name)));
+            problems.add(location.clone(), format!("the column {0} and the relation {0} clash", quoted(name)));
         }
         let Some(target) = drafts.iter().position(|other| other.dataset.name == settings.dataset) else {
             // A dataset that is configured but has no draft has been reported already.
             if !all_settings.contains_key(&settings.dataset) {
                 let offer = suggestion(&settings.dataset, "datasets", all_settings.keys().map(String::as_str));
-                problems
-                    .add(place.key("dataset"), format!("there is no dataset {}. {offer}", quoted(&settings.dataset)));
+                problems.add(
+                    location.key("dataset"),
+                    format!("there is no dataset {}. {offer}", quoted(&settings.dataset)),
+                );
             }
             continue;
         };
         let pair = match key_pair(draft, &drafts[target], settings) {
             Ok(pair) => pair,
             Err(message) => {
-                problems.add(place.key("on"), message);
+                problems.add(location.key("on"), message);
                 continue;
             }
         };
@@ -157,7 +159,7 @@ fn exclude(
             let columns: Vec<_> = table.columns.iter().map(|column| column.name.to_lower_camel_case()).collect();
             let offer = suggestion(name, "names", columns.iter().chain(published.keys()).map(String::as_str));
             let message = format!("there is no column or relation {}. {offer}", quoted(name));
-            problems.add(draft.place.key("exclude").index(index), message);
+            problems.add(draft.location.key("exclude").index(index), message);
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use cortex_host_config::{Location, Problems};
 
-use super::build::Draft;
+use super::draft::Draft;
 use super::relations::Relations;
 use super::template::Context;
-use super::{DatasetId, Field, KeyPair, Reach, RelationKind, Reliance, SessionSettings, Template};
+use super::{DatasetId, Field, KeyPair, RelationKind, RowSecurityRule, SessionSettings, Template, VisibleThrough};
 use crate::claims::DeclaredClaims;
 use crate::names::{quoted, suggestion};
 use crate::schema::{Schema, Table, TableName};
@@ -14,16 +14,20 @@ use crate::settings::DatasetSettings;
 pub(super) fn check_settings(
     dataset: &DatasetSettings,
     claims: &DeclaredClaims,
-    place: &Location,
+    location: &Location,
     problems: &mut Problems,
 ) {
     let has_rule = dataset.scope.is_some() || dataset.scope_via.is_some() || dataset.rls || dataset.public;
-    if !has_rule && !["scope", "scope_via", "rls", "public"].iter().any(|key| problems.is_unreadable(&place.key(key))) {
-        problems
-            .add(place.clone(), "it does not say who sees its rows; set scope, scope_via, rls = true or public = true");
+    if !has_rule
+        && !["scope", "scope_via", "rls", "public"].iter().any(|key| problems.is_unreadable(&location.key(key)))
+    {
+        problems.add(
+            location.clone(),
+            "it does not say who sees its rows; set scope, scope_via, rls = true or public = true",
+        );
     }
     if let Some(require) = &dataset.require {
-        claims.requirement(require, &place.key("require"), problems);
+        claims.requirement(require, &location.key("require"), problems);
     }
 }
 
@@ -35,21 +39,21 @@ pub(super) fn set_own(draft: &mut Draft<'_>, table: &Table, context: Context<'_>
                 if template.claims().next().is_none() && !public && !rls && scope_via.is_none() {
                     let message = "it reads no claim, so every user would see the same rows; compare a column with one, as \
                                    in tenant_id = {{tenant_id}}, or add public = true if that is meant";
-                    problems.add(draft.place.key("scope"), message);
+                    problems.add(draft.location.key("scope"), message);
                 }
                 draft.dataset.rows.scope = Some(template);
             }
-            Err(message) => problems.add(draft.place.key("scope"), message),
+            Err(message) => problems.add(draft.location.key("scope"), message),
         }
     }
     let is_restricted = draft.settings.scope.is_some() || draft.settings.scope_via.is_some();
     if is_restricted && draft.dataset.columns.values().any(|column| matches!(column.field, Field::Derived(_))) {
         let note =
             "the database may work this view's expressions out for hidden rows too, so see that they cannot fail";
-        problems.note(&draft.place, note);
+        problems.note(&draft.location, note);
     }
     if let Some(require) = &draft.settings.require {
-        draft.dataset.require = context.claims.requirement(require, &draft.place.key("require"), problems);
+        draft.dataset.require = context.claims.requirement(require, &draft.location.key("require"), problems);
     }
 }
 
@@ -61,16 +65,17 @@ pub(super) fn set_row_security(
 ) {
     match (&table.row_security.guards, draft.settings.rls) {
         (Ok(guards), true) => {
-            draft.dataset.rows.row_security = Some(Reliance { guards: guards.clone(), claims: session.claims() });
+            draft.dataset.rows.row_security =
+                Some(RowSecurityRule { guards: guards.clone(), claims: session.claims() });
             for name in table.row_security.settings.iter().filter(|name| !session.has(name)) {
                 problems
-                    .note(&draft.place, format!("a policy reads {}, which [database] settings lacks", quoted(name)));
+                    .note(&draft.location, format!("a policy reads {}, which [database] settings lacks", quoted(name)));
             }
         }
-        (Err(reason), true) => problems.add(draft.place.key("rls"), reason),
+        (Err(reason), true) => problems.add(draft.location.key("rls"), reason),
         (Ok(_), false) => {
             problems.note(
-                &draft.place,
+                &draft.location,
                 "its table has policies, which get no settings without rls = true and may hide every row",
             );
         }
@@ -94,7 +99,7 @@ pub(super) fn check_unguarded(drafts: &[Draft<'_>], schema: &Schema, problems: &
                 "this view also takes rows from {table}, which no policy guards; give that policies, make it a public \
                  dataset, or add a scope here"
             );
-            problems.add(draft.place.key("rls"), message);
+            problems.add(draft.location.key("rls"), message);
         }
     }
 }
@@ -105,7 +110,7 @@ pub(super) fn follow_scope_via(drafts: &mut [Draft<'_>], unpublished: &[Relation
     for (draft, unpublished) in drafts.iter().zip(unpublished) {
         let step = draft.settings.scope_via.as_ref().map(|name| step(draft, name, unpublished)).transpose();
         steps.push(step.unwrap_or_else(|message| {
-            problems.add(draft.place.key("scope_via"), message);
+            problems.add(draft.location.key("scope_via"), message);
             None
         }));
     }
@@ -114,7 +119,7 @@ pub(super) fn follow_scope_via(drafts: &mut [Draft<'_>], unpublished: &[Relation
     {
         let Some((target, keys)) = steps[id].take() else { break };
         let (rows, require) = (drafts[target].dataset.rows.clone(), drafts[target].dataset.require.clone());
-        drafts[id].dataset.rows.via = Some(Box::new(Reach { keys, target: rows }));
+        drafts[id].dataset.rows.via = Some(Box::new(VisibleThrough { keys, target: rows }));
         drafts[id].dataset.scoped_via = Some(target);
         drafts[id].dataset.require.extend(&require);
     }
@@ -128,7 +133,7 @@ pub(super) fn follow_scope_via(drafts: &mut [Draft<'_>], unpublished: &[Relation
             }
         }
         let names: Vec<_> = walk.iter().map(|id| drafts[*id].dataset.name.as_str()).collect();
-        problems.add(drafts[start].place.key("scope_via"), format!("it leads into a cycle: {}", names.join(" -> ")));
+        problems.add(drafts[start].location.key("scope_via"), format!("it leads into a cycle: {}", names.join(" -> ")));
     }
 }
 

@@ -35,8 +35,8 @@ impl SessionSettings {
                 true => Setting::parse(text, claims),
                 false => Err("a setting's name has a prefix and a dot, like \"app.tenant\", in quotes".to_owned()),
             };
-            let place = Location::section("database").key("settings").key(name);
-            Some((name.clone(), setting.map_err(|message| problems.add(place, message)).ok()?))
+            let location = Location::section("database").key("settings").key(name);
+            Some((name.clone(), setting.map_err(|message| problems.add(location, message)).ok()?))
         };
         Self(settings.iter().filter_map(read).collect())
     }

@@ -9,12 +9,12 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cortex_host_telemetry::{Held, Level};
+use cortex_host_telemetry::{Gauge, GaugeGuard};
 use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{RunError, in_time};
+use super::RunError;
 use crate::answer::Answer;
 use crate::sql::Statement;
 
@@ -22,18 +22,21 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An interrupt that arrives between two steps of a statement is lost, so it is repeated.
 const INTERRUPT_INTERVAL: Duration = Duration::from_millis(100);
-const INTERRUPT_PATIENCE: Duration = Duration::from_secs(5);
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Firewalls silently drop connections that have been idle for a few minutes.
 const MAX_IDLE: Duration = Duration::from_secs(180);
 
-static CONNECTIONS: Level = Level::named("db.client.connection.count");
-static LIMIT: Level = Level::named("db.client.connection.limit");
+static CONNECTIONS: Gauge = Gauge::named("db.client.connection.count");
+static LIMIT: Gauge = Gauge::named("db.client.connection.limit");
 const IDLE: &[(&str, &str)] = &[("db.client.connection.state", "idle")];
 const USED: &[(&str, &str)] = &[("db.client.connection.state", "used")];
 
-pub(super) trait Driver: Send + Sync + 'static {
+/// An engine's connections.
+pub(crate) trait Driver: Send + Sync + 'static {
     type Connection: Send;
+    /// Why connecting or interrupting failed. It is only logged.
+    type Error: std::fmt::Display + Send;
     /// What it takes to interrupt a connection while that is in use.
     type Handle: Send + Sync;
 
@@ -43,7 +46,7 @@ pub(super) trait Driver: Send + Sync + 'static {
     /// A quick statement whose one column of text changes when the schema does.
     fn schema_version(&self) -> Statement;
 
-    fn connect(&self) -> impl Future<Output = Result<(Self::Connection, Self::Handle), sqlx::Error>> + Send;
+    fn connect(&self) -> impl Future<Output = Result<(Self::Connection, Self::Handle), Self::Error>> + Send;
 
     fn fetch(
         &self,
@@ -53,20 +56,30 @@ pub(super) trait Driver: Send + Sync + 'static {
         answer: &mut Answer,
     ) -> impl Future<Output = Result<(), RunError>> + Send;
 
-    fn interrupt(&self, handle: &Self::Handle) -> impl Future<Output = Result<Interruption, sqlx::Error>> + Send;
+    fn interrupt(&self, handle: &Self::Handle) -> impl Future<Output = Result<Interruption, Self::Error>> + Send;
 }
 
-pub(super) enum Interruption {
+pub(crate) enum Interruption {
     Sent,
     /// The statement cannot be reached from outside. The server stops it once its connection is closed.
     ByClosing,
+}
+
+/// A [`Pool`] of any driver.
+#[tonic::async_trait]
+pub(super) trait AnyPool: Send + Sync {
+    fn system(&self) -> &'static str;
+    fn schema_version(&self) -> Statement;
+    fn is_fully_busy(&self) -> bool;
+    async fn run(&self, statement: Statement, answer: Answer, timeout: Duration) -> Result<Answer, RunError>;
+    async fn ping(&self, timeout: Duration) -> Result<(), RunError>;
 }
 
 pub(super) struct Pool<D: Driver> {
     main: managed::Pool<Connector<D>>,
     /// One connection, opened only to tell a busy database from a frozen one while all the others are in use.
     spare: managed::Pool<Connector<D>>,
-    _limit: Held,
+    _limit: GaugeGuard,
 }
 
 struct Connector<D>(Arc<D>);
@@ -74,11 +87,14 @@ struct Connector<D>(Arc<D>);
 type Reply = oneshot::Sender<Result<Answer, RunError>>;
 
 impl<D: Driver> managed::Manager for Connector<D> {
-    type Type = ((D::Connection, D::Handle), Held);
+    type Type = ((D::Connection, D::Handle), GaugeGuard);
     type Error = RunError;
 
     async fn create(&self) -> Result<Self::Type, RunError> {
-        let connected = in_time(self.0.connect()).await.map_err(|error| RunError::Unreachable(error.to_string()))?;
+        let connected = timeout(CONNECT_TIMEOUT, self.0.connect())
+            .await
+            .map_err(|_| RunError::Unreachable("connecting timed out".to_owned()))?;
+        let connected = connected.map_err(|error| RunError::Unreachable(error.to_string()))?;
         Ok((connected, CONNECTIONS.hold(1, IDLE)))
     }
 
@@ -98,26 +114,28 @@ impl<D: Driver> Pool<D> {
         };
         Ok(Self { main: of_size(size)?, spare: of_size(1)?, _limit: LIMIT.hold(size as i64, &[]) })
     }
+}
 
-    pub(super) fn driver(&self) -> &D {
-        &self.main.manager().0
+#[tonic::async_trait]
+impl<D: Driver> AnyPool for Pool<D> {
+    fn system(&self) -> &'static str {
+        self.main.manager().0.system()
     }
 
-    pub(super) fn is_fully_busy(&self) -> bool {
+    fn schema_version(&self) -> Statement {
+        self.main.manager().0.schema_version()
+    }
+
+    fn is_fully_busy(&self) -> bool {
         let status = self.main.status();
         status.size == status.max_size && status.available == 0
     }
 
-    pub(super) async fn run(
-        &self,
-        statement: Statement,
-        answer: Answer,
-        timeout: Duration,
-    ) -> Result<Answer, RunError> {
+    async fn run(&self, statement: Statement, answer: Answer, timeout: Duration) -> Result<Answer, RunError> {
         run_on(&self.main, statement, answer, timeout).await
     }
 
-    pub(super) async fn ping(&self, timeout: Duration) -> Result<(), RunError> {
+    async fn ping(&self, timeout: Duration) -> Result<(), RunError> {
         let pool = if self.is_fully_busy() { &self.spare } else { &self.main };
         run_on(pool, Statement::of("SELECT 1"), Answer::without_rows(), timeout).await.map(drop)
     }
@@ -156,7 +174,7 @@ async fn supervise<D: Driver>(
         let mut fetch = Box::pin(driver.fetch(connection, handle, &statement, &mut answer));
         let Some(fetched) = unless_abandoned(fetch.as_mut(), deadline, &mut reply).await else {
             let _ = reply.send(Err(RunError::Timeout));
-            let is_clean = timeout(INTERRUPT_PATIENCE, stop(driver, handle, fetch)).await.unwrap_or_else(|_| {
+            let is_clean = timeout(INTERRUPT_TIMEOUT, stop(driver, handle, fetch)).await.unwrap_or_else(|_| {
                 tracing::warn!("a statement did not stop when asked, so its connection is closed");
                 false
             });
@@ -171,7 +189,7 @@ async fn supervise<D: Driver>(
             Err(RunError::TooLarge) => {
                 let _ = reply.send(Err(RunError::TooLarge));
                 // The rest of the rows are still on their way, so the connection cannot be used again.
-                let _ = timeout(INTERRUPT_PATIENCE, driver.interrupt(handle)).await;
+                let _ = timeout(INTERRUPT_TIMEOUT, driver.interrupt(handle)).await;
                 return drop(Object::take(lease));
             }
             Err(error @ RunError::Unreachable(_)) => {

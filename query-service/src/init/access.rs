@@ -11,7 +11,7 @@ use crate::catalog::{Catalog, RelationKind};
 use crate::claims::DeclaredClaims;
 use crate::schema::{Schema, Storage, Table, TableColumn};
 use crate::settings::DatasetSettings;
-use crate::sql::Dialect;
+use crate::syntax::Grammar;
 use crate::value::Type;
 
 /// A database has one kind of tenant: the first of these that it has a column for.
@@ -45,7 +45,7 @@ pub(super) struct Access {
 }
 
 /// The claim that one kind of column is compared with.
-struct Holder {
+struct ClaimColumn {
     words: &'static [&'static str],
     claim: String,
     ty: &'static str,
@@ -57,27 +57,29 @@ pub(super) fn all_public(candidates: &[Candidate<'_>]) -> Access {
     Access { rules: vec![Rule::Public; candidates.len()], ..Access::default() }
 }
 
-pub(super) fn propose(candidates: &[Candidate<'_>], schema: &Schema, dialect: &dyn Dialect) -> Access {
-    let tenant = TENANTS.iter().find_map(|words| Holder::find(words, candidates, |_| true));
+pub(super) fn propose(candidates: &[Candidate<'_>], schema: &Schema, dialect: &dyn Grammar) -> Access {
+    let tenant = TENANTS.iter().find_map(|words| ClaimColumn::find(words, candidates, |_| true));
     let holds_people =
         |table: usize| PEOPLE.iter().any(|word| schema.tables[table].name.name.to_lowercase().contains(word));
-    let owner = Holder::find(OWNERS, candidates, holds_people).map(|owner| Holder { claim: "sub".to_owned(), ..owner });
-    let holders: Vec<_> = tenant.into_iter().chain(owner).collect();
+    let owner = ClaimColumn::find(OWNERS, candidates, holds_people)
+        .map(|owner| ClaimColumn { claim: "sub".to_owned(), ..owner });
+    let column_kinds: Vec<_> = tenant.into_iter().chain(owner).collect();
     let mut access = Access::default();
     for candidate in candidates {
-        let scope = holders.iter().find_map(|holder| Some((holder, holder.key_of(candidate, candidates)?)));
+        let scope =
+            column_kinds.iter().find_map(|column_kind| Some((column_kind, column_kind.key_of(candidate, candidates)?)));
         let rule = match scope {
             // Its policies leave some of its rows open, and a scope alone would not give them their settings.
             _ if candidate.table.row_security.guards.is_ok() && !candidate.table.row_security.unguarded.is_empty() => {
                 Rule::Undecided
             }
             _ if candidate.table.row_security.guards.is_ok() => {
-                candidate.table.row_security.settings.iter().for_each(|name| access.add_setting(name, &holders));
+                candidate.table.row_security.settings.iter().for_each(|name| access.add_setting(name, &column_kinds));
                 Rule::Policies
             }
-            Some((holder, column)) => {
-                access.claims.insert(holder.claim.clone(), holder.ty);
-                Rule::Scope { column: column.name.clone(), claim: holder.claim.clone() }
+            Some((column_kind, column)) => {
+                access.claims.insert(column_kind.claim.clone(), column_kind.ty);
+                Rule::Scope { column: column.name.clone(), claim: column_kind.claim.clone() }
             }
             None => Rule::Undecided,
         };
@@ -88,16 +90,18 @@ pub(super) fn propose(candidates: &[Candidate<'_>], schema: &Schema, dialect: &d
 }
 
 impl Access {
-    fn add_setting(&mut self, name: &str, holders: &[Holder]) {
+    fn add_setting(&mut self, name: &str, column_kinds: &[ClaimColumn]) {
         let last = name.rsplit('.').next().unwrap_or(name).to_snake_case();
-        let holder = holders.iter().find(|holder| last.split('_').any(|word| holder.words.contains(&word)));
-        let (claim, ty) = holder.map_or((last.clone(), "string"), |holder| (holder.claim.clone(), holder.ty));
+        let column_kind =
+            column_kinds.iter().find(|column_kind| last.split('_').any(|word| column_kind.words.contains(&word)));
+        let (claim, ty) =
+            column_kind.map_or((last.clone(), "string"), |column_kind| (column_kind.claim.clone(), column_kind.ty));
         self.claims.entry(claim.clone()).or_insert(ty);
         self.settings.insert(name.to_owned(), claim);
     }
 
     /// Gives each table that is left the rule of one that it refers to: the nearest, by required keys if it can.
-    fn follow_references(&mut self, candidates: &[Candidate<'_>], schema: &Schema, dialect: &dyn Dialect) {
+    fn follow_references(&mut self, candidates: &[Candidate<'_>], schema: &Schema, dialect: &dyn Grammar) {
         let public = |candidate: &Candidate<'_>| {
             (candidate.name.clone(), DatasetSettings { public: true, ..candidate.settings.clone() })
         };
@@ -128,7 +132,7 @@ impl Access {
     }
 }
 
-impl Holder {
+impl ClaimColumn {
     /// It takes its name and its type from the commonest such column, of those that refer to no table or one that fits.
     fn find(
         words: &'static [&'static str],

@@ -7,7 +7,7 @@ mod text;
 use std::path::Path;
 
 use self::access::Rule;
-use crate::database::Database;
+use crate::engines;
 use crate::settings::DatabaseSettings;
 
 /// A commented configuration for someone to read and finish.
@@ -25,7 +25,7 @@ pub struct Proposal {
 impl Proposal {
     /// Reads the schema at `url`. The text gives the URL as `url_setting`. With `public`, every dataset is public.
     pub async fn new(url: &str, url_setting: &str, public: bool) -> Result<Self, String> {
-        let (database, schema) = Database::open(url, &DatabaseSettings::default(), Path::new(""), &[]).await?;
+        let (database, schema) = engines::open(url, &DatabaseSettings::default(), Path::new(""), &[]).await?;
         let candidates = exposure::candidates(&schema);
         if candidates.is_empty() {
             return Err("the database has no table or view that this role may read".to_owned());

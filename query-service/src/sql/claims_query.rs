@@ -1,6 +1,6 @@
 //! Writes the statement that asks the database for a user's claims.
 
-use super::writer::With;
+use super::dialect::With;
 use super::{Dialect, Identifier, Statement, Writer};
 use crate::catalog::Template;
 use crate::claims::Claims;

@@ -1,9 +1,10 @@
 //! Writes operands, conditions and the definitions of slots.
 
-use super::writer::{Sql, With, Writer};
+use super::dialect::{Sql, With, Writer};
 use crate::catalog::Column;
-use crate::expr::{Cell, Comparison, Definition, Expr, Node, Operation, Predicate, Reducer, SortKey, Test};
-use crate::value::{Type, Value};
+use crate::expr::{Aggregate, Cell, Comparison, Definition, Expr, Node, Operation, Predicate, SortKey, Test};
+use crate::functions::Function;
+use crate::value::Type;
 
 /// Longer lists are split in halves: SQLite limits both an expression's depth and a function's arguments to 1000.
 const LONGEST_RUN: usize = 16;
@@ -75,12 +76,12 @@ impl Sql for Alternative<'_, '_> {
 }
 
 fn apply(sql: &mut Writer<'_>, operation: Operation, arguments: &[Expr<'_>], ty: Type) {
-    let form = sql.dialect.operation(operation, ty);
+    let Some(form) = sql.dialect.operation(operation, ty) else { return sql.unsupported(operation.described()) };
     match (operation, arguments) {
-        (Operation::Lower | Operation::Upper, [text]) => sql.dialect.write_case_mapping(sql, form, text),
+        (Operation::Call(Function::Lower | Function::Upper), [text]) => sql.dialect.write_case_mapping(sql, form, text),
         (Operation::StartOf(unit) | Operation::PartOf(unit), [date]) => _ = sql.fill(form, &[date, &unit.sql_name()]),
-        (Operation::Rezone(history, towards), [date]) => {
-            let [first, second] = sql.dialect.zone_arguments(history, towards);
+        (Operation::Rezone(history, direction), [date]) => {
+            let [first, second] = sql.dialect.zone_arguments(history, direction);
             sql.fill(form, &[date, &*first, &*second]);
         }
         (Operation::Position, [text, labels @ ..]) => {
@@ -140,24 +141,6 @@ impl Sql for Predicate<'_> {
     }
 }
 
-/// Writes a comparison, a list test or a null test, with each literal as `literal` writes it.
-pub(super) fn write_test(
-    sql: &mut Writer<'_>,
-    subject: impl Sql,
-    test: &Test,
-    literal: impl Fn(&mut Writer<'_>, &Value),
-) {
-    let literal = &literal;
-    let values = test.values().iter().map(|value| With(move |sql| literal(sql, value)));
-    sql.put(subject);
-    match test {
-        Test::Compare(comparison, _) => sql.put(comparison).list("", values),
-        Test::In { negated, .. } => sql.put(if *negated { " NOT IN (" } else { " IN (" }).list(", ", values).put(")"),
-        Test::Null { negated } => sql.put(if *negated { " IS NOT NULL" } else { " IS NULL" }),
-        Test::Match { .. } => unreachable!("a dialect writes its own matches"),
-    };
-}
-
 impl Sql for Comparison {
     fn write(&self, sql: &mut Writer<'_>) {
         sql.put(match self {
@@ -181,8 +164,8 @@ impl Sql for Definition<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
         match self {
             Self::GroupKey(expr) => expr.write(sql),
-            Self::Aggregate { reducer, of, filter } => {
-                let (form, value) = reduction(sql, *reducer, of.as_ref());
+            Self::Aggregate { aggregate, of, filter } => {
+                let (form, value) = aggregate_form(sql, *aggregate, of.as_ref());
                 if filter.is_empty() {
                     sql.fill(form, &[value, &""]);
                 } else if sql.dialect.has_aggregate_filter() {
@@ -195,14 +178,14 @@ impl Sql for Definition<'_> {
                     );
                 }
             }
-            Self::Window { reducer: reducer @ (Reducer::Min | Reducer::Max), of: Some(of), partition }
+            Self::Window { aggregate: aggregate @ (Aggregate::Min | Aggregate::Max), of: Some(of), partition }
                 if sql.dialect.rescans_for_extremes() =>
             {
-                let order = [SortKey { expr: of.clone(), descending: *reducer == Reducer::Max }];
+                let order = [SortKey { expr: of.clone(), descending: *aggregate == Aggregate::Max }];
                 over(sql.fill("first_value(@0)", &[of]), partition, &order);
             }
-            Self::Window { reducer, of, partition } => {
-                let (form, value) = reduction(sql, *reducer, of.as_ref());
+            Self::Window { aggregate, of, partition } => {
+                let (form, value) = aggregate_form(sql, *aggregate, of.as_ref());
                 sql.fill(form, &[value, &With(|sql| over(sql, partition, &[]))]);
             }
             Self::RowNumber { partition } => over(sql.put("row_number()"), partition, &[]),
@@ -212,8 +195,8 @@ impl Sql for Definition<'_> {
 }
 
 /// An aggregate's form, and what it reduces.
-fn reduction<'e>(sql: &Writer<'_>, reducer: Reducer, of: Option<&'e Expr<'_>>) -> (&'static str, &'e dyn Sql) {
-    (sql.dialect.reduction(reducer, of.map_or(Type::Integer, |of| of.ty)), of.map_or(&"*" as &dyn Sql, |of| of))
+fn aggregate_form<'e>(sql: &Writer<'_>, aggregate: Aggregate, of: Option<&'e Expr<'_>>) -> (&'static str, &'e dyn Sql) {
+    (sql.dialect.aggregate_form(aggregate, of.map_or(Type::Integer, |of| of.ty)), of.map_or(&"*" as &dyn Sql, |of| of))
 }
 
 fn over(sql: &mut Writer<'_>, partition: &[Expr<'_>], order: &[SortKey<'_>]) {

@@ -1,12 +1,13 @@
 //! Writes the levels of a plan, each a `SELECT` over the one before.
 
+use super::dialect::{MAX_STATEMENT_BYTES, Sql, With};
 use super::expression::AllOf;
-use super::width::{Guard, Width};
-use super::writer::{MAX_STATEMENT_BYTES, Sql, With};
+use super::statement::Width;
+use super::width::Guard;
 use super::{Dialect, Statement, Writer, source};
 use crate::claims::Claims;
 use crate::expr::{Definition, Node, Predicate, SortKey};
-use crate::failure::{Failure, Locate, Outcome, refuse};
+use crate::failure::{Failure, Kind, Locate, Outcome, refuse};
 use crate::names::quoted;
 use crate::plan::{Level, Plan};
 use crate::value::Value;
@@ -39,6 +40,9 @@ pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect
     let statement = Statement { width, ..sql.finish() };
     if let Some(claim) = statement.unconvertible {
         return Err(Failure::forbidden(format!("The user's claim {} is not an integer.", quoted(claims.name(claim)))));
+    }
+    if let Some(what) = &statement.unsupported {
+        return Err(Failure::new(Kind::Unsupported, format!("{} does not support {what}.", dialect.name())));
     }
     if statement.text.len() > MAX_STATEMENT_BYTES {
         return refuse("The query is too large once it is written as SQL. Nest less, or ask for less at once.")

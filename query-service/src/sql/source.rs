@@ -1,7 +1,7 @@
 //! Writes each table as a subquery of its visible rows. No other part of a statement names a table.
 
+use super::dialect::{Alias, Sql, With};
 use super::expression::Reading;
-use super::writer::{Alias, Sql, With};
 use super::{Dialect, Identifier, Statement, Writer};
 use crate::catalog::{Column, Field, KeyPair, Rows, Template};
 use crate::claims::Claims;

@@ -4,22 +4,13 @@
 //! which is cheap to test. If a marker comes back, the second measures each row as a whole.
 
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, RandomState};
 
-use super::Dialect;
+use super::dialect::{Dialect, Sql, With, Writer};
 use super::expression::balanced;
-use super::writer::{Sql, With, Writer};
+use super::statement::Width;
 use crate::expr::{Expr, Node, Projection, Slot};
 use crate::schema::Storage;
 use crate::value::Type;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Width {
-    #[default]
-    Narrow,
-    /// The marker is random, so that no cell can pass for it.
-    Wide { max_bytes: usize, marker: usize },
-}
 
 /// The limit on one answer's texts.
 pub(super) struct Guard {
@@ -27,20 +18,6 @@ pub(super) struct Guard {
     max_bytes: usize,
     /// What all of them are made from, as often as the row holds it.
     of_row: Vec<Slot>,
-}
-
-impl Width {
-    pub(crate) fn wide(max_bytes: usize) -> Self {
-        Self::Wide { max_bytes, marker: RandomState::new().hash_one(0) as usize }
-    }
-
-    pub(crate) fn marker(self) -> String {
-        format!("too wide {}", self.marker_number())
-    }
-
-    fn marker_number(self) -> usize {
-        if let Self::Wide { marker, .. } = self { marker } else { 0 }
-    }
 }
 
 impl Guard {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Result, Value, json};
 
-use super::{Body, Conversation, Said, leave_out_nothings, sendable_input, sendable_name, written_input};
+use super::{Body, Conversation, PromptMessage, leave_out_nothings, sendable_input, sendable_name, written_input};
 use crate::channel::Call;
 use crate::model::conversation::{Prompt, Replay, Response, Tool};
 use crate::model::dialect::Dialect;
@@ -25,8 +25,8 @@ struct Choice {
 
 pub(super) fn request(model: &str, dialect: &Dialect, prompt: &Prompt<'_>) -> Result<Body> {
     let mut messages = super::transcript(prompt, |said| match said {
-        Said::Text { role, text } => vec![json!({ "role": role, "content": text })],
-        Said::Results(results) => {
+        PromptMessage::Text { role, text } => vec![json!({ "role": role, "content": text })],
+        PromptMessage::Results(results) => {
             results.iter().map(|(id, text)| json!({ "role": "tool", "content": text, "tool_call_id": id })).collect()
         }
     })?;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Result, Value, json};
 
-use super::{Body, Conversation, Said, sendable_input, sendable_name};
+use super::{Body, Conversation, PromptMessage, sendable_input, sendable_name};
 use crate::channel::Call;
 use crate::model::conversation::{Prompt, Replay, Response, Tool};
 use crate::model::dialect::Dialect;
@@ -47,8 +47,8 @@ struct ToolUse {
 
 pub(super) fn request(dialect: &Dialect, prompt: &Prompt<'_>) -> Result<Body> {
     let messages = super::transcript(prompt, |said| match said {
-        Said::Text { role, text } => vec![json!({ "role": role, "content": [{ "text": text }] })],
-        Said::Results(results) => {
+        PromptMessage::Text { role, text } => vec![json!({ "role": role, "content": [{ "text": text }] })],
+        PromptMessage::Results(results) => {
             let result =
                 |(id, text): &(_, _)| json!({ "toolResult": { "toolUseId": id, "content": [{ "text": text }] } });
             vec![json!({ "role": "user", "content": results.iter().map(result).collect::<Value>() })]

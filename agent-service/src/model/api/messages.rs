@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Result, Value, json};
 
-use super::{Body, Conversation, Said};
+use super::{Body, Conversation, PromptMessage};
 use crate::channel::Call;
 use crate::model::conversation::{Prompt, Replay, Response, Tool};
 use crate::model::dialect::Dialect;
@@ -32,8 +32,8 @@ struct Block {
 
 pub(super) fn request(model: &str, dialect: &Dialect, prompt: &Prompt<'_>) -> Result<Body> {
     let messages = super::transcript(prompt, |said| match said {
-        Said::Text { role, text } => vec![json!({ "role": role, "content": text })],
-        Said::Results(results) => {
+        PromptMessage::Text { role, text } => vec![json!({ "role": role, "content": text })],
+        PromptMessage::Results(results) => {
             let result = |(id, text): &(_, _)| json!({ "type": "tool_result", "content": text, "tool_use_id": id });
             vec![json!({ "role": "user", "content": results.iter().map(result).collect::<Value>() })]
         }

@@ -14,19 +14,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Result, Value};
 
 use super::conversation::{Message, Prompt, Response};
-use super::dialect::Dialect;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Api {
-    /// OpenAI's older API, which most other providers and gateways speak too.
-    ChatCompletions,
-    /// OpenAI's newer one.
-    Responses,
-    /// Anthropic's.
-    Messages,
-    /// Bedrock's.
-    Converse,
-}
+use super::dialect::{Api, Dialect};
 
 #[derive(Serialize)]
 struct Body {
@@ -76,13 +64,13 @@ pub(super) fn request(model: &str, dialect: &Dialect, prompt: &Prompt<'_>) -> Re
 }
 
 /// The prompt's messages in order. A reply of this run goes back as it came, and `write` writes the others.
-fn transcript(prompt: &Prompt<'_>, write: impl Fn(Said<'_>) -> Vec<Value>) -> Result<Vec<Box<RawValue>>> {
+fn transcript(prompt: &Prompt<'_>, write: impl Fn(PromptMessage<'_>) -> Vec<Value>) -> Result<Vec<Box<RawValue>>> {
     let mut items = Vec::new();
     for message in &prompt.messages {
         let said = match message {
-            Message::User(text) => Said::Text { role: "user", text },
-            Message::Assistant(text) => Said::Text { role: "assistant", text },
-            Message::Results(results) => Said::Results(results),
+            Message::User(text) => PromptMessage::Text { role: "user", text },
+            Message::Assistant(text) => PromptMessage::Text { role: "assistant", text },
+            Message::Results(results) => PromptMessage::Results(results),
             Message::Reply(replay) => {
                 items.extend(replay.0.iter().cloned());
                 continue;
@@ -95,7 +83,7 @@ fn transcript(prompt: &Prompt<'_>, write: impl Fn(Said<'_>) -> Vec<Value>) -> Re
     Ok(items)
 }
 
-enum Said<'s> {
+enum PromptMessage<'s> {
     Text { role: &'static str, text: &'s str },
     Results(&'s [(String, String)]),
 }

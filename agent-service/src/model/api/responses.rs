@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::to_raw_value;
 use serde_json::{Result, Value, json};
 
-use super::{Body, Conversation, Said, sendable_input, sendable_name, written_input};
+use super::{Body, Conversation, PromptMessage, sendable_input, sendable_name, written_input};
 use crate::channel::Call;
 use crate::model::conversation::{Prompt, Replay, Response, Tool};
 use crate::model::dialect::Dialect;
@@ -22,8 +22,8 @@ struct Reply {
 
 pub(super) fn request(model: &str, dialect: &Dialect, prompt: &Prompt<'_>) -> Result<Body> {
     let input = super::transcript(prompt, |said| match said {
-        Said::Text { role, text } => vec![json!({ "role": role, "content": text })],
-        Said::Results(results) => {
+        PromptMessage::Text { role, text } => vec![json!({ "role": role, "content": text })],
+        PromptMessage::Results(results) => {
             let output = |(id, text): &(_, _)| json!({ "type": "function_call_output", "call_id": id, "output": text });
             results.iter().map(output).collect()
         }

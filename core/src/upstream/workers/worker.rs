@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use cortex_host_config::Keys;
 use cortex_host_proto::query::v1::query_service_client::QueryServiceClient;
 use cortex_host_proto::query::v1::query_service_server::SERVICE_NAME;
-use cortex_host_telemetry::Level;
+use cortex_host_telemetry::Gauge;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 use tonic::Status;
@@ -30,7 +30,7 @@ const WATCH_AGAIN_AFTER: Duration = Duration::from_millis(250);
 /// How long a worker counts as overloaded after it has turned a query away.
 const OVERLOAD_MEMORY: Duration = Duration::from_secs(2);
 
-static WORKERS: Level = Level::named("cortex.workers");
+static WORKERS: Gauge = Gauge::named("cortex.workers");
 
 pub(super) type Client = QueryServiceClient<Transport>;
 

@@ -7,23 +7,18 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{BinaryOperator, Expr, InTarget, Query, SelectItem, SetExpr, UnaryOperator, VisitMut, VisitorMut};
 
+use super::infer::{is_arithmetic, kind_of_type};
 use super::scopes::{Scopes, follow_scopes};
-use super::shape::{Shape, is_arithmetic, kind_of_type};
+use super::shape::Shape;
 use super::text::{Text, as_claim, wrap};
-use super::{ClaimUse, Exactness, Kind, Role, Wildcards, functions};
+use super::{Changes, ClaimUse, Kind, Role, Wildcards, functions};
 use crate::claims::ClaimType;
-use crate::sql::{Conversion, Syntax};
+use crate::syntax::{Conversion, Exactness, Syntax};
 
 type Checked = Result<(), String>;
 
 /// [`Role::Equal`] or [`Role::Ordered`].
-type Comparing = fn(Kind) -> Role;
-
-/// What the numbers in the changed tree stand for.
-pub(super) struct Changes {
-    pub(super) uses: Vec<ClaimUse>,
-    pub(super) forms: Vec<&'static str>,
-}
+type RoleOf = fn(Kind) -> Role;
 
 struct Rewriter<'a> {
     scopes: Scopes<'a>,
@@ -173,7 +168,7 @@ impl Rewriter<'_> {
     }
 
     /// `subject` is compared with each of `others`.
-    fn compare(&mut self, subject: &mut Expr, comparing: Comparing, mut others: Vec<&mut Expr>) -> Checked {
+    fn compare(&mut self, subject: &mut Expr, comparing: RoleOf, mut others: Vec<&mut Expr>) -> Checked {
         if let Expr::Tuple(parts) = subject {
             if let [Expr::Subquery(query)] = &mut others[..] {
                 return self.compare_with_rows(subject, comparing, query);
@@ -248,7 +243,7 @@ impl Rewriter<'_> {
         shape.kind == Some(Kind::Text) && shape.text_claim().is_some_and(is_string)
     }
 
-    fn compare_with_rows(&mut self, subject: &mut Expr, comparing: Comparing, query: &mut Query) -> Checked {
+    fn compare_with_rows(&mut self, subject: &mut Expr, comparing: RoleOf, query: &mut Query) -> Checked {
         let columns = self.scopes.columns_of(query).unwrap_or_default();
         for (at, part) in row(subject).iter_mut().enumerate() {
             let (own, met) = (self.scopes.shape(part), columns.get(at).map_or(Shape::UNKNOWN, |(_, shape)| *shape));
@@ -263,14 +258,14 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    fn fit_column(&mut self, query: &mut Query, at: usize, comparing: Comparing, met: Shape) -> Checked {
+    fn fit_column(&mut self, query: &mut Query, at: usize, comparing: RoleOf, met: Shape) -> Checked {
         self.scopes.enter_query(query);
         self.fit_column_of_body(&mut query.body, at, comparing, met)?;
         self.scopes.leave_query();
         Ok(())
     }
 
-    fn fit_column_of_body(&mut self, body: &mut SetExpr, at: usize, comparing: Comparing, met: Shape) -> Checked {
+    fn fit_column_of_body(&mut self, body: &mut SetExpr, at: usize, comparing: RoleOf, met: Shape) -> Checked {
         let fit = |rewriter: &mut Self, value: &mut Expr| {
             let own = rewriter.scopes.shape(value);
             rewriter.fit(value, own, comparing, met)
@@ -300,7 +295,7 @@ impl Rewriter<'_> {
     }
 
     /// Makes one side of a comparison suit the other, which is `met`.
-    fn fit(&mut self, side: &mut Expr, own: Shape, comparing: Comparing, met: Shape) -> Checked {
+    fn fit(&mut self, side: &mut Expr, own: Shape, comparing: RoleOf, met: Shape) -> Checked {
         let (Some(own_kind), Some(met_kind), Some((mention, _))) = (own.kind, met.kind, own.claim.or(met.claim)) else {
             return Ok(());
         };
@@ -443,10 +438,10 @@ impl Rewriter<'_> {
         }
     }
 
-    fn refuse_text(&mut self, operand: &Expr, place: &str) -> Checked {
+    fn refuse_text(&mut self, operand: &Expr, location: &str) -> Checked {
         let mention = self.scopes.shape(operand).text_claim();
         mention.map_or(Ok(()), |mention| {
-            Err(format!("{} is text, and cannot be put into {place}", self.text.claims[mention].name))
+            Err(format!("{} is text, and cannot be put into {location}", self.text.claims[mention].name))
         })
     }
 
@@ -462,7 +457,7 @@ impl Rewriter<'_> {
     }
 }
 
-fn comparing(operator: &BinaryOperator) -> Option<Comparing> {
+fn comparing(operator: &BinaryOperator) -> Option<RoleOf> {
     use BinaryOperator::*;
     match operator {
         Eq | NotEq | Spaceship | Is | IsNot => Some(Role::Equal),

@@ -5,6 +5,7 @@
 
 mod exact;
 mod functions;
+mod infer;
 mod qualify;
 mod scopes;
 mod shape;
@@ -17,7 +18,7 @@ use self::scopes::Scopes;
 use self::text::Text;
 use crate::claims::{ClaimId, ClaimType, DeclaredClaims};
 use crate::schema::{Schema, Table};
-use crate::sql::Dialect;
+use crate::syntax::Grammar;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Template {
@@ -84,17 +85,10 @@ pub(crate) enum Wildcards {
     Regex,
 }
 
-/// How an operand that holds a claim, or meets one, is made exact. A dialect has a form for each that it needs.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Exactness {
-    /// As text that equals only itself.
-    Text,
-    /// As something that equals a number only if it is that integer's plain spelling.
-    EqualNumber,
-    /// As the integer that it plainly spells, or else null.
-    Integer,
-    /// As the left side of an `IN` whose list holds a string claim.
-    Member,
+/// What the numbers in the changed tree stand for.
+struct Changes {
+    uses: Vec<ClaimUse>,
+    forms: Vec<&'static str>,
 }
 
 /// What a template is read against.
@@ -102,7 +96,7 @@ pub(crate) enum Exactness {
 pub(crate) struct Context<'a> {
     pub(crate) schema: &'a Schema,
     pub(crate) claims: &'a DeclaredClaims,
-    pub(crate) dialect: &'a dyn Dialect,
+    pub(crate) dialect: &'a dyn Grammar,
 }
 
 impl Template {

@@ -7,11 +7,10 @@ use sqlparser::ast::{Expr, Ident, Value};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token::EOF;
 
-use super::exact::Changes;
 use super::tokens::{Token, tokenize};
-use super::{Context, Piece};
+use super::{Changes, Context, Piece};
 use crate::claims::{ClaimId, ClaimType};
-use crate::sql::Syntax;
+use crate::syntax::Syntax;
 
 pub(super) const SELF: &str = "cortex_self";
 const CLAIM: &str = "cortex_claim_";
@@ -67,7 +66,7 @@ impl Text {
                 Token::Word(sql) | Token::Other(sql) => sql.to_owned(),
             };
         }
-        let parsed = Parser::new(syntax.grammar).try_with_sql(&shown).and_then(|mut parser| {
+        let parsed = Parser::new(syntax.parser).try_with_sql(&shown).and_then(|mut parser| {
             let parsed = parser.parse_expr()?;
             parser.expect_token(&EOF).map(|_| parsed)
         });

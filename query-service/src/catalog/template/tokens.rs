@@ -1,6 +1,6 @@
 //! Cuts the operator's SQL into tokens as the database would, just finely enough to tell code from quotes and comments.
 
-use crate::sql::Syntax;
+use crate::syntax::Syntax;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Token<'a> {
