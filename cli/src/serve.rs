@@ -28,7 +28,7 @@ pub(crate) async fn serve(
     // The first configuration's address, and what that came to.
     let (first, listener) = (OnceCell::new(), Cell::new(None));
     let (refusal, refused_reload) = watch::channel(None);
-    let site = Reloading::start(config, refusal, async |mut configuration: Configuration| {
+    let routes = Reloading::start(config, refusal, async |mut configuration: Configuration| {
         let link = configuration.link("query_service");
         let gateway = configuration.gateway(&link);
         let workers = match link.endpoints {
@@ -72,8 +72,8 @@ pub(crate) async fn serve(
     .await?;
 
     let listener = listener.take().context("nothing listens")?;
-    let (address, current) = (listener.local_addr()?, site.subscribe());
-    let served = site.alongside(shutdown::run_until_signal(async |stop| {
+    let (address, current) = (listener.local_addr()?, routes.subscribe());
+    let served = routes.alongside(shutdown::run_until_signal(async |stop| {
         announce(address);
         cortex_host_gateway::serve(listener, current.clone(), stop).await;
         anyhow::Ok(())

@@ -54,11 +54,11 @@ pub enum ClaimValue {
 
 /// The `[claims]` section.
 #[derive(Clone)]
-pub struct DeclaredClaims(IndexMap<String, Declared>);
+pub struct DeclaredClaims(IndexMap<String, DeclaredClaim>);
 
 /// One declared claim.
 #[derive(Clone)]
-pub struct Declared {
+pub struct DeclaredClaim {
     /// The type of its value, or of each entry.
     pub ty: ClaimType,
     /// Whether it holds a list.
@@ -98,7 +98,7 @@ impl DeclaredClaims {
                 problems.add(location.key("from"), "a JSON pointer starts with a slash, as in \"/app_metadata/role\"");
             }
             let ty = claim.ty.unwrap_or(ClaimType::String);
-            (name, Declared { ty, list: claim.list, pointer, optional: claim.optional, is_inferred: false })
+            (name, DeclaredClaim { ty, list: claim.list, pointer, optional: claim.optional, is_inferred: false })
         };
         Self(settings.into_iter().map(declare).collect())
     }
@@ -106,7 +106,7 @@ impl DeclaredClaims {
     /// Only the claims that a rule names. One that is not declared has the type of the rule's values, and may be a list.
     /// It is the top-level claim of that name, unless the name is a JSON pointer.
     pub fn named_or_inferred(&self, rule: &RequireSettings) -> Self {
-        let infer = |name: &String, allowed: &Json| Declared {
+        let infer = |name: &String, allowed: &Json| DeclaredClaim {
             ty: match allowed.get(0).unwrap_or(allowed) {
                 Json::Number(_) => ClaimType::Integer,
                 Json::Bool(_) => ClaimType::Boolean,
@@ -124,7 +124,7 @@ impl DeclaredClaims {
     }
 
     /// The claim of this name, or a sentence that offers the nearest.
-    pub fn find(&self, name: &str) -> Result<(ClaimId, &Declared), String> {
+    pub fn find(&self, name: &str) -> Result<(ClaimId, &DeclaredClaim), String> {
         let (id, _, declared) = self.0.get_full(name).ok_or_else(|| {
             let offer = suggestion(name, "declared claims", self.0.keys().map(String::as_str));
             format!("{} is not declared under [claims]. {offer}", quoted(name))
@@ -134,7 +134,7 @@ impl DeclaredClaims {
 
     /// Refuses a user who has any declared claim of the wrong type, whether or not the query needs it.
     pub fn read(&self, payload: &Json) -> Result<Claims<'_>, String> {
-        let read = |(name, declared): (&String, &Declared)| {
+        let read = |(name, declared): (&String, &DeclaredClaim)| {
             let Some(found) = payload.pointer(&declared.pointer).filter(|found| !found.is_null() && *found != "")
             else {
                 return Ok(None);
@@ -152,13 +152,13 @@ impl DeclaredClaims {
     }
 
     /// Each claim with its name, in the order of the file.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Declared)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &DeclaredClaim)> {
         self.0.iter().map(|(name, declared)| (name.as_str(), declared))
     }
 
     /// Made-up claims of the right types, for asking the database whether a rule's SQL is valid.
     pub fn samples(&self) -> Claims<'_> {
-        let sample = |declared: &Declared| {
+        let sample = |declared: &DeclaredClaim| {
             let value = match declared.ty {
                 ClaimType::String => ClaimValue::Text("0".to_owned()),
                 ClaimType::Integer => ClaimValue::Integer(1),
@@ -192,7 +192,7 @@ impl DeclaredClaims {
     }
 }
 
-impl Declared {
+impl DeclaredClaim {
     fn read(&self, found: &Json) -> Option<Vec<ClaimValue>> {
         let entries = match self.list && (found.is_array() || !self.is_inferred) {
             true => found.as_array().filter(|entries| entries.len() <= MAX_LIST_ENTRIES)?,

@@ -57,7 +57,7 @@ impl Files {
         }
     }
 
-    /// One of them that some process has open for writing. Only Linux tells.
+    /// A file that some process has open for writing. Only Linux can tell.
     pub fn being_written(&self) -> Option<PathBuf> {
         self.as_read().0.into_keys().find(|path| has_writer(path))
     }

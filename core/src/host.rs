@@ -21,7 +21,7 @@ use crate::upstream::{AgentServices, Workers};
 
 /// What the routes and the other roles ask of the application.
 #[derive(Default)]
-pub struct Needs {
+pub struct HostOptions {
     /// Whether the configuration has datasets of its own, or workers.
     pub has_datasets: bool,
     /// Whether Cortex's dataset route is served.
@@ -70,10 +70,10 @@ pub struct Host {
 
 impl Settings {
     /// Reads the sections. It opens no connection.
-    pub fn read(document: &Document, project: &str, needs: Needs, problems: &mut Problems) -> Option<Self> {
+    pub fn read(document: &Document, project: &str, options: HostOptions, problems: &mut Problems) -> Option<Self> {
         let claims = DeclaredClaims::new(document.section("claims", problems), problems);
         let sources: Vec<SourceSettings> = document.section("tool_services", problems);
-        let tools = Arc::new(ToolServices::configure(&sources, needs.reserved_names, document, problems));
+        let tools = Arc::new(ToolServices::configure(&sources, options.reserved_names, document, problems));
         let rules = Arc::new(Rules::read(document, &sources, &claims, problems));
         let sign_in = SignInSettings::read(document, &claims, problems);
         let mut agents = AgentSettings::read(document, problems);
@@ -81,11 +81,11 @@ impl Settings {
             let note = "agents are reached through MCP and the console, so none is served";
             problems.note(&Location::section("mcp").key("enabled"), note);
         }
-        let has_resolver = needs.has_dataset_key || document.has("identity");
+        let has_resolver = options.has_dataset_key || document.has("identity");
         let resolver = has_resolver.then(|| Resolver::read(document, &tools, problems)).flatten().map(Arc::new);
         let verifies_tokens = resolver.as_ref().is_some_and(|resolver| resolver.verifies());
         let signs_in = sign_in.as_ref().is_some_and(|sign_in| sign_in.provider.is_some() || verifies_tokens);
-        let must_state_tenancy = signs_in && !needs.has_datasets && !needs.has_dataset_key;
+        let must_state_tenancy = signs_in && !options.has_datasets && !options.has_dataset_key;
         let tenancy = TenancySettings::read(document, &claims, must_state_tenancy, problems);
         let ops = Ops::configure(document, project, problems)?;
         Some(Self { ops, tools, rules, resolver, sign_in, tenancy, agents, refused_reload: watch::channel(None).1 })

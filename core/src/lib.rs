@@ -32,5 +32,5 @@ mod verdict;
 pub use cortex_host_ops::{digest, random};
 
 pub use self::error::{Error, ErrorKind};
-pub use self::host::{Host, Needs, Settings};
+pub use self::host::{Host, HostOptions, Settings};
 pub use self::verdict::Verdict;

@@ -20,12 +20,12 @@ use ::http::header::AUTHORIZATION;
 use cortex_host_config::{Document, Interval, Keys, Location, Problems};
 use cortex_host_core::oauth::PublicUrls;
 use cortex_host_core::upstream::{AgentServices, Workers};
-use cortex_host_core::{Needs, Settings};
+use cortex_host_core::{HostOptions, Settings};
 use serde::Deserialize;
 
 use self::cortex::{DatasetKey, DatasetRoutes, ServerRoutes};
 use self::http::address::AddressSettings;
-pub use self::http::listen::{Site, serve};
+pub use self::http::listen::{ServedRoutes, serve};
 use self::http::response_budget::ResponseBudget;
 use self::paths::McpPaths;
 use self::state::AppState;
@@ -81,7 +81,7 @@ impl Gateway {
         if listen.rsplit_once(':').is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err()) {
             problems.add(location("listen"), format!("it must be a host and a port, like \"{DEFAULT_LISTEN}\""));
         }
-        let needs = Needs {
+        let options = HostOptions {
             has_datasets,
             has_dataset_key: settings.dataset_key.is_some(),
             reserved_names: settings.reserved_names.clone(),
@@ -95,7 +95,7 @@ impl Gateway {
             location("header_timeout"),
             problems,
         );
-        let core = Settings::read(document, project, needs, problems)?;
+        let core = Settings::read(document, project, options, problems)?;
 
         let has_server_key = settings.server_key.is_some() || problems.is_unreadable(&location("server_key"));
         let asks_for_mcp = core.serves_people() && ["identity", "sign_in", "mcp"].iter().any(|name| document.has(name));
@@ -168,7 +168,7 @@ impl Gateway {
         agent_services: Option<AgentServices>,
         listen: &str,
         bound: SocketAddr,
-    ) -> Site {
+    ) -> ServedRoutes {
         let address = self.address.at(listen, bound);
         let mcp_paths = McpPaths::new(&self.project, self.core.has_agents());
         let urls = PublicUrls {
@@ -196,6 +196,6 @@ impl Gateway {
             protocols.extend([mcp::routes(&state), oauth::routes(&state), console::routes(&state)]);
         }
         let router = http::router::router(protocols, host.datasets.clone(), self.max_requests.get());
-        Site { router, max_connections: self.max_connections, header_timeout: self.header_timeout, host }
+        ServedRoutes { router, max_connections: self.max_connections, header_timeout: self.header_timeout, host }
     }
 }

@@ -32,7 +32,7 @@ pub struct Person {
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Tenancy(Vec<TenantClaim>);
 
-/// One of them. It is stored as JSON, so a field keeps its name.
+/// One of a tenancy's claims. It is stored as JSON, so its fields must keep their names.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct TenantClaim {
     /// Its name in the configuration.

@@ -56,7 +56,7 @@ struct Finished {
 }
 
 /// Takes no more than a limit, since escaping can make a text six times as long.
-struct Capped<'a>(&'a mut Vec<u8>, usize);
+struct LimitedWriter<'a>(&'a mut Vec<u8>, usize);
 
 /// Takes exactly one value. What does not fit the key's type is written as null.
 pub(crate) struct CellWriter<'a> {
@@ -183,7 +183,7 @@ impl<'a> CellWriter<'a> {
             *self.oversize = Some(Oversize::WideRow);
         } else if text.len() <= SHORT_TEXT_BYTES {
             write_json(self.json, text);
-        } else if serde_json::to_writer(Capped(self.json, self.max_bytes), text).is_err() {
+        } else if serde_json::to_writer(LimitedWriter(self.json, self.max_bytes), text).is_err() {
             *self.oversize = Some(Oversize::TooLarge);
         }
     }
@@ -236,7 +236,7 @@ impl AsRef<[u8]> for Finished {
     }
 }
 
-impl Write for Capped<'_> {
+impl Write for LimitedWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let Self(json, max_bytes) = self;
         let wanted = json.len() + bytes.len();

@@ -57,6 +57,6 @@ pub(crate) enum Parameter {
 /// The type of a function's result.
 pub(crate) enum Returns {
     Type(Type),
-    /// That of the first argument.
+    /// The type of the first argument.
     FirstArgument,
 }

@@ -17,7 +17,7 @@ pub(crate) struct TextFields;
 
 pub(crate) struct JsonLines;
 
-struct Members(Map<String, Value>);
+struct JsonFields(Map<String, Value>);
 
 impl<'w> FormatFields<'w> for TextFields {
     fn format_fields<R: RecordFields>(&self, mut line: Writer<'w>, fields: R) -> fmt::Result {
@@ -31,20 +31,20 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         let mut time = String::new();
         SystemTime.format_time(&mut Writer::new(&mut time))?;
         let own = [("timestamp", time), ("level", event.metadata().level().to_string())];
-        let mut members = Members(own.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect());
+        let mut members = JsonFields(own.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect());
         event.record(&mut members);
         members.0.extend(trace_id().map(|id| ("trace_id".to_owned(), id.into())));
         writeln!(line, "{}", Value::Object(members.0))
     }
 }
 
-impl Members {
+impl JsonFields {
     fn add(&mut self, field: &Field, value: impl Into<Value>) {
         self.0.insert(field.name().to_owned(), value.into());
     }
 }
 
-impl Visit for Members {
+impl Visit for JsonFields {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.add(field, format!("{value:?}"));
     }

@@ -183,7 +183,7 @@ impl ToolService {
         self.resolve_person(move |user| resolve(user.id))
     }
 
-    /// Likewise where two tenants may have one `sub`: it is also given the claims that the user signed in with.
+    /// Resolves a subject where two tenants may share a `sub`. It is also given the claims that the user signed in with.
     pub fn resolve_person<Answer>(mut self, resolve: impl Fn(User) -> Answer + Send + Sync + 'static) -> Self
     where
         Answer: Future<Output = Result<Claims, Error>> + Send + 'static,

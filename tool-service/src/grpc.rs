@@ -42,7 +42,7 @@ impl ToolService {
             }
         };
         let mut server = self.server()?;
-        let tools = ToolServiceServer::new(Served(self)).max_decoding_message_size(MAX_REQUEST_BYTES);
+        let tools = ToolServiceServer::new(GrpcAdapter(self)).max_decoding_message_size(MAX_REQUEST_BYTES);
         let (_, health) = tonic_health::server::health_reporter();
         let reflection = tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(wire::DESCRIPTORS)
@@ -73,10 +73,10 @@ impl ToolService {
 }
 
 /// Keeps the generated trait off the public type.
-struct Served(ToolService);
+struct GrpcAdapter(ToolService);
 
 #[tonic::async_trait]
-impl tool_service_server::ToolService for Served {
+impl tool_service_server::ToolService for GrpcAdapter {
     async fn describe(&self, _: Request<wire::DescribeRequest>) -> Reply<wire::DescribeResponse> {
         Ok(Response::new(self.0.manifest.clone()))
     }

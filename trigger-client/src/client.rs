@@ -25,7 +25,7 @@ pub struct TriggerClient {
     origin: Option<Origin>,
     shared_secret: Option<Bearer>,
     own_secrets: BTreeMap<String, Bearer>,
-    /// Each with the agent filled in.
+    /// The routes, with the agent filled in.
     fire_route: String,
     read_route: String,
     answer_route: String,

@@ -20,7 +20,7 @@ use super::settings::{DEFAULT_AWS_REGION, bedrock_url};
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 
 pub(super) struct Signer {
-    /// Without one, Bedrock's in the chain's region.
+    /// Defaults to Bedrock's endpoint in the credential chain's region.
     base_url: Option<Url>,
     config: OnceCell<SdkConfig>,
     credentials: Mutex<Option<Credentials>>,

@@ -1,10 +1,10 @@
 //! `cortex-host demo`: a sample shop and its tools, served like any other configuration.
 
 mod folder;
+mod instructions;
 mod model;
 mod shop;
 mod tools;
-mod tour;
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use self::folder::Folder;
-use self::tour::Tour;
+use self::instructions::Instructions;
 use crate::serve::serve;
 
 const TOKEN_LIFETIME_SECONDS: u64 = 7 * 24 * 3600;
@@ -38,7 +38,7 @@ pub(crate) async fn run(listen: &str, kept: Option<&Path>) -> anyhow::Result<()>
     let secret = key("jwt-secret")?;
     let shop = shop::open(&folder.path("shop.db")).await.context("cannot open the demo's database")?;
     let tools = tools::declare(shop, &secret)?.key(key("tools-key")?);
-    let tour = Tour {
+    let instructions = Instructions {
         dataset_key: key("dataset-key")?,
         server_key: key("server-key")?,
         roaster: token(&secret, "roaster-finance", 1, "finance")?,
@@ -46,15 +46,15 @@ pub(crate) async fn run(listen: &str, kept: Option<&Path>) -> anyhow::Result<()>
     };
 
     let users = [
-        ("Finance at the coffee roaster", tour.roaster.clone()),
-        ("Support at the tea house", tour.teahouse.clone()),
+        ("Finance at the coffee roaster", instructions.roaster.clone()),
+        ("Support at the tea house", instructions.teahouse.clone()),
         ("The host's admin", token(&secret, "host-admin", 1, "admin")?),
     ]
     .map(|(name, token)| (name.to_owned(), token));
 
     let announce = |address| {
-        folder.write("calls.sh", &tour.all_calls(address)).unwrap_or_else(|error| tracing::warn!("{error:#}"));
-        print!("{}", tour.welcome(address, &about_model, &folder.path("")));
+        folder.write("calls.sh", &instructions.all_calls(address)).unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        print!("{}", instructions.welcome(address, &about_model, &folder.path("")));
     };
     let config = folder.path("cortex.toml");
     tokio::select! {

@@ -7,7 +7,7 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-use super::Served;
+use super::RunningService;
 use crate::shutdown::Stop;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ pub(super) async fn report_until(
     stop: Stop,
     service: &'static str,
     mut reporter: HealthReporter,
-    current: watch::Receiver<Served>,
+    current: watch::Receiver<RunningService>,
 ) -> impl Future<Output = ()> {
     // The empty name stands for the whole server.
     let names = ["", service];

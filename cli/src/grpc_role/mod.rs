@@ -47,7 +47,7 @@ pub(crate) struct Service {
     pub(crate) database: Option<QueryService>,
 }
 
-struct Served {
+struct RunningService {
     service: Service,
     tls: Option<Arc<ServerConfig>>,
 }
@@ -78,7 +78,7 @@ impl Role {
             }
             let tls = link.server_tls.and_then(|tls| tls.load(self.section, &mut configuration));
             let service = build(&mut configuration, link.key).await;
-            Ok(Served { service: configuration.accept_to_serve(service)?, tls })
+            Ok(RunningService { service: configuration.accept_to_serve(service)?, tls })
         })
         .await?;
 

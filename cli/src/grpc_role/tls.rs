@@ -17,7 +17,7 @@ use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::server::TlsStream;
 use tonic::transport::server::TcpIncoming;
 
-use super::Served;
+use super::RunningService;
 use crate::configuration::{Configuration, ServerTls};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -66,7 +66,7 @@ impl ServerTls {
 /// The connections whose handshake succeeds.
 pub(super) fn accept(
     incoming: TcpIncoming,
-    current: watch::Receiver<Served>,
+    current: watch::Receiver<RunningService>,
 ) -> impl Stream<Item = std::io::Result<TlsStream<TcpStream>>> {
     let handshake = move |accepted: std::io::Result<TcpStream>| {
         let acceptor = current.borrow().tls.clone().map(TlsAcceptor::from);

@@ -48,7 +48,7 @@ pub struct Manifest {
 pub struct ManifestTool {
     pub name: String,
     pub description: String,
-    /// Without one, the endpoint's own.
+    /// Defaults to the endpoint's own schema.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_schema: Option<Value>,
     pub endpoint: String,
@@ -116,7 +116,7 @@ impl Manifest {
         serde_path_to_error::deserialize(&mut reader).map_err(|error| format!("{:.400}", error.to_string()))
     }
 
-    /// The same for the same manifest, however its file was laid out.
+    /// Canonical JSON, which does not depend on how the file was laid out.
     pub(crate) fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }

@@ -51,7 +51,7 @@ struct Snapshot {
 /// An agent as one caller finds it.
 #[non_exhaustive]
 pub struct Agent {
-    /// That of its current version.
+    /// The manifest of its current version.
     pub manifest: Manifest,
     /// Counts from 1.
     pub version: i64,
@@ -80,17 +80,17 @@ impl Agents {
         Ok(Arc::clone(&self.snapshot().await?.endpoints))
     }
 
-    /// Those that the caller may use or edit, by name.
+    /// The agents that the caller may use or edit, by name.
     pub async fn visible_to(&self, caller: &Caller) -> Result<Vec<Agent>, Error> {
         self.look_up(caller, None).await
     }
 
-    /// Those that the caller can delegate to.
+    /// The agents that the caller can delegate to.
     pub async fn roster(&self, caller: &Caller) -> Result<Vec<Agent>, Error> {
         Ok(self.visible_to(caller).await?.into_iter().filter(|agent| agent.faults.is_empty()).collect())
     }
 
-    /// One that is hidden from the caller is refused like one that does not exist.
+    /// An agent that is hidden from the caller is refused as if it did not exist.
     pub async fn find(&self, caller: &Caller, name: &str) -> Result<Agent, Error> {
         let found = if is_agent_name(name) { self.look_up(caller, Some(name)).await?.pop() } else { None };
         found.ok_or_else(|| Error::not_found(format!("There is no agent {}.", Quoted(name))))

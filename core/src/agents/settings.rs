@@ -23,7 +23,7 @@ struct Section {
 
 pub(crate) struct AgentSettings {
     pub(crate) directory: Option<PathBuf>,
-    /// Of one run.
+    /// The time limit of one run.
     pub(crate) timeout: Duration,
     pub(crate) max_runs_per_user: usize,
 }

@@ -110,13 +110,13 @@ pub(super) fn count(json: &Json) -> Read<'_, u64> {
 }
 
 /// The words that may stand in one place.
-pub(super) struct Words<T: 'static> {
+pub(super) struct Keywords<T: 'static> {
     pub(super) published: &'static [(&'static str, T)],
     /// Understood, but never offered.
     pub(super) also_read: &'static [(&'static str, T)],
 }
 
-impl<T: Copy> Words<T> {
+impl<T: Copy> Keywords<T> {
     pub(super) fn read<'j>(&self, json: &'j Json) -> Read<'j, T> {
         let choices = || self.published.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", ");
         let Json::Text(written) = json else { return expected(json, &format!("one of {}", choices())) };

@@ -2,7 +2,7 @@
 
 use cortex_host_proto::query::v1::{self as wire, Comparator, filter, literal, operand};
 
-use super::fields::{Fields, Read, Words, count, expected, fault, list, text};
+use super::fields::{Fields, Keywords, Read, count, expected, fault, list, text};
 use super::spelling::{self, Callee};
 use crate::json::{Json, Quoted};
 
@@ -182,7 +182,7 @@ fn arithmetic(json: &Json) -> Read<'_, wire::Arithmetic> {
 }
 
 fn call(json: &Json) -> Read<'_, operand::Kind> {
-    let date_call = |units: Words<wire::DateUnit>| {
+    let date_call = |units: Keywords<wire::DateUnit>| {
         let fields = Fields::only(json, &["fn", "unit", "of"])?;
         let unit = fields.required("unit", |unit| units.read(unit))?.into();
         Ok(Box::new(wire::DateCall { unit, of: Some(Box::new(fields.required("of", operand)?)) }))

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use cortex_host_proto::query::v1::{AggregateFunction, ArithmeticOperator, ColumnType, Comparator, DateUnit, Function};
 
-use super::fields::Words;
+use super::fields::Keywords;
 
-pub(super) const COMPARATORS: Words<Comparator> = Words {
+pub(super) const COMPARATORS: Keywords<Comparator> = Keywords {
     published: &[
         ("eq", Comparator::Eq),
         ("ne", Comparator::Ne),
@@ -26,7 +26,7 @@ pub(super) const COMPARATORS: Words<Comparator> = Words {
     also_read: &[("neq", Comparator::Ne)],
 };
 
-pub(super) const ARITHMETIC: Words<ArithmeticOperator> = Words {
+pub(super) const ARITHMETIC: Keywords<ArithmeticOperator> = Keywords {
     published: &[
         ("+", ArithmeticOperator::Add),
         ("-", ArithmeticOperator::Subtract),
@@ -49,13 +49,13 @@ pub(super) enum Callee {
 }
 
 /// The scalar functions have the names that `query.proto` gives them.
-pub(super) static FUNCTIONS: LazyLock<Words<Callee>> = LazyLock::new(|| {
+pub(super) static FUNCTIONS: LazyLock<Keywords<Callee>> = LazyLock::new(|| {
     let dated = [("dateTrunc", Callee::DateTrunc), ("datePart", Callee::DatePart)];
     let plain = Function::all().map(|function| (&*function.json_name().leak(), Callee::Plain(function)));
-    Words { published: dated.into_iter().chain(plain).collect::<Vec<_>>().leak(), also_read: &[] }
+    Keywords { published: dated.into_iter().chain(plain).collect::<Vec<_>>().leak(), also_read: &[] }
 });
 
-pub(super) const PARTS: Words<DateUnit> = Words {
+pub(super) const PARTS: Keywords<DateUnit> = Keywords {
     published: &[
         ("year", DateUnit::Year),
         ("quarter", DateUnit::Quarter),
@@ -70,9 +70,9 @@ pub(super) const PARTS: Words<DateUnit> = Words {
 };
 
 /// The parts from `year` to `day`.
-pub(super) const PERIODS: Words<DateUnit> = Words { published: PARTS.published.split_at(5).0, also_read: &[] };
+pub(super) const PERIODS: Keywords<DateUnit> = Keywords { published: PARTS.published.split_at(5).0, also_read: &[] };
 
-pub(super) const AGGREGATES: Words<AggregateFunction> = Words {
+pub(super) const AGGREGATES: Keywords<AggregateFunction> = Keywords {
     published: &[
         ("count", AggregateFunction::Count),
         ("sum", AggregateFunction::Sum),
@@ -85,11 +85,11 @@ pub(super) const AGGREGATES: Words<AggregateFunction> = Words {
 };
 
 /// The aggregates but `countDistinct`.
-pub(super) const WINDOWS: Words<AggregateFunction> =
-    Words { published: AGGREGATES.published.split_at(5).0, also_read: &[] };
+pub(super) const WINDOWS: Keywords<AggregateFunction> =
+    Keywords { published: AGGREGATES.published.split_at(5).0, also_read: &[] };
 
 /// Whether a sort descends.
-pub(super) const DIRECTIONS: Words<bool> = Words { published: &[("asc", false), ("desc", true)], also_read: &[] };
+pub(super) const DIRECTIONS: Keywords<bool> = Keywords { published: &[("asc", false), ("desc", true)], also_read: &[] };
 
 /// A column's type as the manifest spells it.
 pub fn column_type(ty: ColumnType) -> &'static str {

@@ -35,13 +35,13 @@ pub(super) fn subject(claims: &str) -> String {
 pub(super) fn is_meant_for(claims: &str, audiences: &[impl AsRef<str>], or_client: bool) -> Result<(), Error> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
-    struct Addressees {
+    struct AudienceClaims {
         aud: Value,
         azp: Value,
         client_id: Value,
     }
     let malformed = || Error::forbidden("The end-user token has no valid 'aud'.");
-    let Addressees { aud, azp, client_id } = serde_json::from_str(claims).map_err(|_| malformed())?;
+    let AudienceClaims { aud, azp, client_id } = serde_json::from_str(claims).map_err(|_| malformed())?;
     let named = match aud {
         Value::Null if audiences.is_empty() => return Ok(()),
         _ if audiences.is_empty() => {

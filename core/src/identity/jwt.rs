@@ -18,7 +18,7 @@ const MAX_LEEWAY: Duration = Duration::from_secs(3600);
 
 pub(super) struct Verifier {
     keys: KeySource,
-    /// Those of end-user tokens. With none, a token must name none.
+    /// The audiences that an end-user token may name. If this is empty, a token must have no `aud`.
     audiences: Vec<String>,
 }
 
@@ -93,7 +93,7 @@ impl Verifier {
         is_meant_for(&payload, &self.audiences, true).map(|()| payload)
     }
 
-    /// Likewise, for a token that must name one of these audiences instead.
+    /// Verifies a token that must name one of `audiences`, instead of the configured ones.
     pub(super) async fn verify_for(&self, token: &[u8], audiences: &[impl AsRef<str>]) -> Result<String, Error> {
         let payload = self.payload(token).await?;
         is_meant_for(&payload, audiences, false).map(|()| payload)

@@ -244,7 +244,7 @@ impl Provider {
     async fn discovered(&self) -> Result<Arc<Discovered>, Error> {
         let (found, tried) = &mut *self.discovery.0.lock().await;
         if found.is_none() && tried.is_none_or(|tried| tried.elapsed() > COOLDOWN) {
-            // Also before, or a caller who hangs up would escape the cooldown.
+            // The time is also noted before the fetch, or a caller who hangs up would escape the cooldown.
             *tried = Some(Instant::now());
             let report = |cause| tracing::warn!(cause, "the identity provider cannot be used");
             *found = self.discover().await.map_err(report).ok().map(Arc::new);

@@ -30,7 +30,7 @@ struct Section {
 #[derive(Clone)]
 pub(crate) struct TenancySettings {
     stated: Option<Vec<String>>,
-    /// The gateway's own.
+    /// The claims that the gateway's own configuration declares.
     declared: DeclaredClaims,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct Tenants {
     workers: Option<Workers>,
     store: AuthStore,
     state: Mutex<State>,
-    /// Held while the store is told.
+    /// Held while the tenancy is recorded in the ops store.
     settling: tokio::sync::Mutex<()>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct Tenants {
 struct State {
     rules: Option<Arc<ClaimRules>>,
     asked_at: Option<Instant>,
-    /// The one that the store has accepted.
+    /// The tenancy that the ops store has accepted.
     settled: Option<Tenancy>,
 }
 

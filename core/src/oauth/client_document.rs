@@ -32,7 +32,7 @@ const SPECIAL_V4: [([u8; 4], u32); 15] = [
     ([224, 0, 0, 0], 3),
 ];
 
-/// Those within global unicast, 2000::/3, by their first two groups. Some of them carry an IPv4 address.
+/// The special-purpose ranges within 2000::/3, by their first two groups. Some of them carry an IPv4 address.
 const SPECIAL_V6: [([u16; 2], u32); 4] =
     [([0x2001, 0], 23), ([0x2001, 0xdb8], 32), ([0x2002, 0], 16), ([0x3fff, 0], 20)];
 
@@ -74,7 +74,7 @@ async fn fetch(url: Url, is_trusted: bool) -> Result<String, String> {
     Ok(fetch::json(request, "the document", MAX_METADATA_BYTES).await?.get().to_owned())
 }
 
-/// Also says whether its host is one of `private_hosts`.
+/// Returns the URL, and whether its host is one of `private_hosts`.
 fn checked_url(id: &str, private_hosts: &[String]) -> Result<(Url, bool), &'static str> {
     // A URL that parsing leaves as it is has no dot segments and no disguised address.
     let is_plain = |url: &Url| {

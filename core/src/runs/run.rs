@@ -60,7 +60,7 @@ pub(super) struct Dependencies {
     pub(super) toolbox: Arc<Toolbox>,
     pub(super) services: AgentServices,
     pub(super) store: RunStore,
-    /// Of one run.
+    /// The time limit of one run.
     pub(super) timeout: Duration,
 }
 

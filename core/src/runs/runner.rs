@@ -33,9 +33,9 @@ pub struct Runner {
 
 /// What a person wants done.
 pub struct RunRequest {
-    /// Whom it runs as.
+    /// The user that the run acts as.
     pub caller: Caller,
-    /// Without one, the orchestrator runs.
+    /// `None` runs the orchestrator.
     pub agent: Option<Agent>,
     /// What to do.
     pub task: String,

@@ -24,7 +24,7 @@ pub(super) struct Toolset {
     /// `None` for the orchestrator.
     pub(super) agent: Option<String>,
     pub(super) version: i64,
-    /// It lacks the handle, the task and the timeout.
+    /// The message that starts the run, still without its handle, task and timeout.
     pub(super) start: wire::Start,
     /// The tools that there is no room for in `start`.
     pub(super) overflow: Overflow,
@@ -40,10 +40,10 @@ pub(super) struct ToolBinding {
 
 pub(super) enum Target {
     Dataset(String),
-    /// One of the application's, or of the three for all datasets.
+    /// An application's tool, or one of the three dataset tools.
     Tool(String),
     Agent(String),
-    /// One of the two that stand for the overflow.
+    /// One of the two tools through which a model reaches those in `overflow`.
     Overflow,
 }
 

@@ -17,7 +17,7 @@ use crate::identity::Caller;
 use crate::oauth::PublicUrls;
 use crate::upstream::AgentServices;
 use crate::upstream::tools::{ToolServices, ToolSource};
-use crate::{Host, Needs, Settings};
+use crate::{Host, HostOptions, Settings};
 
 pub(super) const RESOURCE: &str = "https://host.example/mcp";
 pub(super) const FIRST_PAGE: LogPage<'_> = LogPage { subject: None, before: None, size: 50 };
@@ -62,7 +62,7 @@ impl Fixture {
         std::fs::write(folder.path().join("cortex.agent.clerk.manifest.json"), clerk.to_string()).unwrap();
         let document = Document::parse(&folder.path().join("cortex.toml"), CONFIG).unwrap();
         let mut problems = Problems::default();
-        let mut settings = Settings::read(&document, "test", Needs::default(), &mut problems).unwrap();
+        let mut settings = Settings::read(&document, "test", HostOptions::default(), &mut problems).unwrap();
         document.verdict(problems).unwrap();
 
         let source = Source::offering(&["look", "pay", "unruled"]);

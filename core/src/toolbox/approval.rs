@@ -24,7 +24,7 @@ pub enum Approval<'a> {
     Request,
     /// The answer to a request came with this call.
     Answered {
-        /// The request's.
+        /// The id of the request that is answered.
         ticket: &'a str,
         /// The answer.
         is_yes: bool,

@@ -33,7 +33,7 @@ struct Query<'q> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct QueryOfOne<'q> {
+struct SingleDatasetInput<'q> {
     #[serde(borrow)]
     query: &'q RawValue,
     time_zone: Option<String>,
@@ -77,7 +77,7 @@ pub(crate) async fn described(datasets: &Datasets, caller: &Caller, dataset: &st
 
 async fn query(datasets: &Datasets, caller: &Caller, arguments: &str) -> Result<String, Error> {
     let Query { dataset, query, time_zone } = read(arguments, r#"{"dataset": "name", "query": {…}}"#)?;
-    run(datasets, caller, &dataset, QueryOfOne { query, time_zone }).await
+    run(datasets, caller, &dataset, SingleDatasetInput { query, time_zone }).await
 }
 
 /// For a tool that is tied to one dataset.
@@ -90,8 +90,13 @@ pub(super) async fn query_one(
     run(datasets, caller, dataset, read(arguments, r#"{"query": {…}}"#)?).await
 }
 
-async fn run(datasets: &Datasets, caller: &Caller, dataset: &str, asked: QueryOfOne<'_>) -> Result<String, Error> {
-    let QueryOfOne { query, time_zone } = asked;
+async fn run(
+    datasets: &Datasets,
+    caller: &Caller,
+    dataset: &str,
+    asked: SingleDatasetInput<'_>,
+) -> Result<String, Error> {
+    let SingleDatasetInput { query, time_zone } = asked;
     // Models often write a nested object as a string.
     let quoted = query.get().starts_with('"').then(|| serde_json::from_str::<String>(query.get()).ok()).flatten();
     let request = QueryRequest::new(quoted.as_deref().unwrap_or(query.get()).as_bytes(), time_zone.as_deref())?;

@@ -46,16 +46,16 @@ pub struct ToolCall<'c> {
 pub enum Endpoint<'e> {
     /// A query of this dataset.
     Dataset(&'e str),
-    /// One of the application's tools, or of the three for all datasets.
+    /// An application's tool, or one of the three dataset tools.
     Tool(&'e str),
 }
 
 /// Which agent makes a call.
 #[derive(Clone, Copy)]
 pub enum Origin<'o> {
-    /// One of Cortex's, with the context that Cortex sent.
+    /// An agent in Cortex, with the context that Cortex sent.
     Cortex(&'o wire::Run),
-    /// One of the host's own with this name, or `mcp`.
+    /// The name of one of the host's agents, or `mcp`.
     Agent(&'o str),
 }
 

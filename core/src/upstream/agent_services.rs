@@ -23,7 +23,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct AgentServices {
     all: Arc<[Service]>,
-    /// Goes round, so that they take turns.
+    /// The round-robin counter.
     turn: Arc<AtomicUsize>,
 }
 
@@ -82,7 +82,7 @@ impl AgentServices {
         self.call(START_TIMEOUT, run).await
     }
 
-    /// One that is down or full is passed over. No tool has run by then, so nothing happens twice.
+    /// Skips a service that is down or full. No tool has run by then, so nothing happens twice.
     async fn call<T, Answer: Future<Output = Result<T, Status>>>(
         &self,
         timeout: Duration,

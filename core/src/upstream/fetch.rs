@@ -12,7 +12,7 @@ pub(crate) async fn json(request: RequestBuilder, what: &str, max_bytes: usize) 
     fetch(request, what, max_bytes, StatusCode::is_success).await
 }
 
-/// Also takes an answer that says what is wrong with the request.
+/// Like [`json`], but also accepts an error response that says what is wrong with the request.
 pub(crate) async fn json_or_refusal(
     request: RequestBuilder,
     what: &str,

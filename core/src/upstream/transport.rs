@@ -86,7 +86,7 @@ impl Target {
         &self.endpoint
     }
 
-    /// One of the addresses that its name has. The certificate must still be for the name.
+    /// The endpoint at one of the host name's addresses. The certificate must still be for the name.
     pub(crate) fn endpoint_at(&self, address: SocketAddr) -> Result<Endpoint, String> {
         let endpoint =
             Endpoint::from_shared(format!("{}://{address}", self.endpoint.uri().scheme_str().unwrap_or_default()));

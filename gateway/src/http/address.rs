@@ -21,7 +21,7 @@ pub(crate) struct Address {
     /// An origin, with no slash at its end.
     pub(crate) url: String,
     hosts: Vec<String>,
-    /// Those of other sites whose pages may call MCP.
+    /// The origins of other sites whose pages may call MCP.
     pub(crate) origins: Vec<String>,
 }
 

@@ -26,14 +26,14 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// The routes of one configuration, and its limits on connections.
-pub struct Site {
+pub struct ServedRoutes {
     pub(crate) router: Router,
     pub(crate) max_connections: NonZeroUsize,
     pub(crate) header_timeout: Duration,
     pub(crate) host: Arc<Host>,
 }
 
-impl Site {
+impl ServedRoutes {
     /// Writes what is left of the audit log. It is for after the last call.
     pub fn close(&self) -> impl Future<Output = ()> + use<> {
         let host = Arc::clone(&self.host);
@@ -41,8 +41,8 @@ impl Site {
     }
 }
 
-/// Gives each request to the site that is current, until `stop` is ready and the calls in progress have been answered.
-pub async fn serve(listener: TcpListener, current: watch::Receiver<Site>, stop: impl Future<Output = ()>) {
+/// Gives each request to the routes that are current, until `stop` is ready and the calls in progress have been answered.
+pub async fn serve(listener: TcpListener, current: watch::Receiver<ServedRoutes>, stop: impl Future<Output = ()>) {
     let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
     loop {
         let next = async {
@@ -66,7 +66,7 @@ pub async fn serve(listener: TcpListener, current: watch::Receiver<Site>, stop: 
 
 fn connection(
     stream: TcpStream,
-    current: watch::Receiver<Site>,
+    current: watch::Receiver<ServedRoutes>,
 ) -> impl hyper_util::server::graceful::GracefulConnection<Error = hyper::Error> + Send {
     // Nagle's algorithm delays small answers. Failing to turn it off harms nothing else.
     let _ = stream.set_nodelay(true);

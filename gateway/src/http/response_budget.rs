@@ -16,7 +16,7 @@ pub(crate) struct ResponseBudget {
     units: u32,
 }
 
-struct Counted {
+struct BudgetedAnswer {
     answer: Vec<u8>,
     _units: OwnedSemaphorePermit,
 }
@@ -34,11 +34,11 @@ impl ResponseBudget {
             return Ok(answer.into());
         }
         let units = Arc::clone(&self.free).try_acquire_many_owned(wanted).map_err(|_| Error::unavailable())?;
-        Ok(Bytes::from_owner(Counted { answer, _units: units }))
+        Ok(Bytes::from_owner(BudgetedAnswer { answer, _units: units }))
     }
 }
 
-impl AsRef<[u8]> for Counted {
+impl AsRef<[u8]> for BudgetedAnswer {
     fn as_ref(&self) -> &[u8] {
         &self.answer
     }

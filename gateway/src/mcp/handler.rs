@@ -27,12 +27,12 @@ const ORCHESTRATOR_INSTRUCTIONS: &str = "Each tool gives a task to one of the pr
 pub(super) enum Handler {
     /// The datasets and the application's tools.
     Project(Arc<Host>),
-    /// The delegates.
+    /// The server with one `delegate_to_` tool for each agent.
     Orchestrator(Arc<Runner>),
 }
 
 /// A message that rmcp has checked, and leaves to the gateway to answer.
-pub(super) enum Accepted {
+pub(super) enum AcceptedMessage {
     Call(Call),
     /// The `initialize` of a client that needs a session's id: to be asked questions, or to cancel a run.
     Session {
@@ -51,14 +51,14 @@ pub(super) struct Call {
 
 /// Travels with the request, and brings back what was accepted.
 #[derive(Clone, Default)]
-pub(super) struct Slot(Arc<Mutex<Option<Accepted>>>);
+pub(super) struct AcceptedSlot(Arc<Mutex<Option<AcceptedMessage>>>);
 
-impl Slot {
-    pub(super) fn take(&self) -> Option<Accepted> {
+impl AcceptedSlot {
+    pub(super) fn take(&self) -> Option<AcceptedMessage> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    fn fill(context: &RequestContext<RoleServer>, accepted: Accepted) {
+    fn fill(context: &RequestContext<RoleServer>, accepted: AcceptedMessage) {
         if let Some(Self(slot)) = carried(context) {
             *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(accepted);
         }
@@ -83,7 +83,7 @@ impl ServerHandler for Handler {
     ) -> Result<InitializeResult, ErrorData> {
         let can_ask = can_ask(&request.capabilities);
         if can_ask || matches!(self, Self::Orchestrator(_)) {
-            Slot::fill(&context, Accepted::Session { can_ask });
+            AcceptedSlot::fill(&context, AcceptedMessage::Session { can_ask });
         }
         self.negotiate_initialize(&request)
     }
@@ -119,7 +119,7 @@ impl ServerHandler for Handler {
             state: request.request_state,
             responses: request.input_responses.unwrap_or_default(),
         };
-        Slot::fill(&context, Accepted::Call(call));
+        AcceptedSlot::fill(&context, AcceptedMessage::Call(call));
         Ok(CallToolResult::default().into())
     }
 }

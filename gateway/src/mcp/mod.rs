@@ -26,7 +26,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
-use self::handler::{Accepted, Handler, Slot};
+use self::handler::{AcceptedMessage, AcceptedSlot, Handler};
 use self::message::Message;
 use self::reply::Reply;
 use crate::http::body::{self, MAX_TOOL_CALL_BYTES};
@@ -106,13 +106,13 @@ impl Endpoint {
         }
 
         let session_can_ask = session::can_ask(&parts.headers);
-        let slot = Slot::default();
+        let slot = AcceptedSlot::default();
         parts.extensions.insert(slot.clone());
         parts.extensions.insert(caller.clone());
         let request = Request::from_parts(parts, Body::from(message.without_arguments()));
         let mut response = Box::pin(self.rmcp.handle(request)).await.into_response();
         match (slot.take(), message.id()) {
-            (Some(Accepted::Call(mut call)), Some(id)) => {
+            (Some(AcceptedMessage::Call(mut call)), Some(id)) => {
                 call.can_ask |= session_can_ask && !call.is_stateless;
                 let reply = Reply::new(id, call.is_stateless, budget.clone());
                 Ok(match &self.handler {
@@ -124,7 +124,7 @@ impl Endpoint {
                 })
             }
             (accepted, _) => {
-                if let Some(Accepted::Session { can_ask }) = accepted {
+                if let Some(AcceptedMessage::Session { can_ask }) = accepted {
                     response.headers_mut().extend(session::new_id(can_ask).map(|id| (session::HEADER, id)));
                 }
                 response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));

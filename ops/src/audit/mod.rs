@@ -33,7 +33,7 @@ pub struct AuditLog {
 struct Buffer {
     /// Each as JSON.
     entries: Vec<String>,
-    /// Those of the entries, until they are written.
+    /// The size of the entries that are not yet written.
     bytes: usize,
     lost: i64,
     completions: Vec<Completion>,

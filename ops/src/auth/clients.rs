@@ -26,7 +26,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// One that has no secret.
+    /// A client that has no secret.
     pub fn public(id: String, name: String, redirect_uris: Vec<String>) -> Self {
         Self { id, name, redirect_uris, secret_hash: String::new() }
     }

@@ -13,7 +13,7 @@ use crate::{Error, Person, Result, Tenancy, agents};
 const SELECT: &str = "SELECT claims FROM cortex_tenancies WHERE project = $1";
 
 impl AuthStore {
-    /// The one that was last recorded. It creates no store.
+    /// The tenancy that was last recorded. It creates no store.
     pub async fn tenancy(&self) -> Result<Option<Tenancy>> {
         if !self.store.exists() {
             return Ok(None);
@@ -21,7 +21,7 @@ impl AuthStore {
         with_timeout(async { stored(&mut self.store.pool().await?.acquire().await?, &self.store.project).await }).await
     }
 
-    /// Likewise, and it migrates none: one of an earlier format has no tenancy.
+    /// Reads the tenancy without migrating the store. A store of an earlier format has none.
     pub async fn tenancy_without_migrating(&self) -> Option<Tenancy> {
         let read =
             async { stored(&mut self.store.pool_without_migrating()?.acquire().await?, &self.store.project).await };

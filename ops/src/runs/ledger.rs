@@ -40,7 +40,7 @@ pub struct RunRecord {
     pub reason: String,
     /// Over all calls of the model.
     pub input_tokens: u64,
-    /// Likewise.
+    /// Over all calls of the model.
     pub output_tokens: u64,
     /// How long it took.
     pub milliseconds: u64,

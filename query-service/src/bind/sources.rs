@@ -76,7 +76,7 @@ impl<'c, 'u> Sources<'c, 'u> {
         (0..self.visits.len()).filter(|visit| self.visits[*visit].to_many).collect()
     }
 
-    /// Those of them that are on the path to a cell.
+    /// The joined collections that are on the path to a cell.
     pub(super) fn collections_towards(&self, cell: Slot) -> impl Iterator<Item = JoinId> {
         let holds_it =
             |visit: &JoinedDataset<'_>| self.sources[visit.source].fields.iter().any(|(slot, _)| *slot == cell);

@@ -67,7 +67,7 @@ pub(crate) struct Rows {
 #[derive(Clone, Debug)]
 struct RowSecurityRule {
     guards: Vec<Guard>,
-    /// Those in the settings.
+    /// The claims that the settings read.
     claims: Vec<ClaimId>,
 }
 

@@ -25,7 +25,7 @@ pub(super) struct Candidate<'s> {
 pub(super) fn candidates(schema: &Schema) -> Vec<Candidate<'_>> {
     let mut tables: Vec<_> =
         schema.tables.iter().enumerate().filter(|(_, table)| !table.is_partition && table.fault.is_none()).collect();
-    // Those on the search path choose their names first.
+    // Tables on the search path choose their names first.
     tables.sort_by_key(|(_, table)| (!table.on_search_path, &table.name.schema));
     let mut names = Names::default();
     let mut candidates = Vec::new();

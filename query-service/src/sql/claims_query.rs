@@ -1,6 +1,6 @@
 //! Writes the statement that asks the database for a user's claims.
 
-use super::dialect::With;
+use super::dialect::SqlFn;
 use super::{Dialect, Identifier, Statement, Writer};
 use crate::catalog::Template;
 use crate::claims::Claims;
@@ -16,7 +16,7 @@ pub(crate) fn claims_query<'n>(
     let alias = sql.new_alias();
     sql.put("SELECT ");
     for column in columns {
-        let column = With(|sql| _ = sql.fill("@0.@1", &[&alias, &Identifier(column)]));
+        let column = SqlFn(|sql| _ = sql.fill("@0.@1", &[&alias, &Identifier(column)]));
         sql.fill(dialect.as_claim_text(), &[&column]).put(", ");
     }
     sql.put("1 FROM ").pieces(&query.pieces, alias).put(" AS ").put(alias).put(" LIMIT 2");

@@ -1,6 +1,6 @@
 //! Writes operands, conditions and the definitions of slots.
 
-use super::dialect::{Sql, With, Writer};
+use super::dialect::{Sql, SqlFn, Writer};
 use crate::catalog::Column;
 use crate::expr::{Aggregate, Cell, Comparison, Definition, Expr, Node, Operation, Predicate, SortKey, Test};
 use crate::functions::Function;
@@ -10,12 +10,12 @@ use crate::value::Type;
 const LONGEST_RUN: usize = 16;
 
 /// A raw value, read as its column's type.
-pub(super) struct Reading<'a, T>(pub(super) &'a Column, pub(super) T);
+pub(super) struct AsColumnType<'a, T>(pub(super) &'a Column, pub(super) T);
 
 /// Conditions that must all hold. There is at least one.
 pub(super) struct AllOf<'a, 'c>(pub(super) &'a [Predicate<'c>]);
 
-impl<T: Sql> Sql for Reading<'_, T> {
+impl<T: Sql> Sql for AsColumnType<'_, T> {
     fn write(&self, sql: &mut Writer<'_>) {
         // The catalog refuses a column that has no reading.
         let form = sql.dialect.reading(&self.0.storage, self.0.ty).unwrap_or("NULL");
@@ -25,7 +25,7 @@ impl<T: Sql> Sql for Reading<'_, T> {
 
 impl Sql for Cell<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
-        sql.put(Reading(self.column, self.slot));
+        sql.put(AsColumnType(self.column, self.slot));
     }
 }
 
@@ -33,7 +33,7 @@ impl Sql for Expr<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
         match self.node {
             Node::Apply(..) | Node::Coalesce(_) | Node::Cases(..) if self.ty == Type::Text => {
-                sql.dialect.write_made_text(sql, self, &With(|sql| self.write_node(sql)));
+                sql.dialect.write_made_text(sql, self, &SqlFn(|sql| self.write_node(sql)));
             }
             _ => self.write_node(sql),
         }
@@ -85,7 +85,7 @@ fn apply(sql: &mut Writer<'_>, operation: Operation, arguments: &[Expr<'_>], ty:
             sql.fill(form, &[date, &*first, &*second]);
         }
         (Operation::Position, [text, labels @ ..]) => {
-            _ = sql.fill(form, &[text, &With(|sql| _ = sql.list(", ", labels))])
+            _ = sql.fill(form, &[text, &SqlFn(|sql| _ = sql.list(", ", labels))])
         }
         _ => _ = sql.fill(form, &arguments.iter().map(|argument| argument as &dyn Sql).collect::<Vec<_>>()),
     }
@@ -97,7 +97,7 @@ pub(super) fn balanced<T: Sql>(sql: &mut Writer<'_>, opening: &'static str, sepa
         _ if parts.len() <= LONGEST_RUN => sql.put(opening).list(separator, parts).put(")"),
         _ => {
             let halves = parts.chunks(parts.len().div_ceil(2));
-            let halves = halves.map(|half| With(move |sql| balanced(sql, opening, separator, half)));
+            let halves = halves.map(|half| SqlFn(move |sql| balanced(sql, opening, separator, half)));
             sql.put(opening).list(separator, halves).put(")")
         }
     };
@@ -169,12 +169,12 @@ impl Sql for Definition<'_> {
                 if filter.is_empty() {
                     sql.fill(form, &[value, &""]);
                 } else if sql.dialect.has_aggregate_filter() {
-                    sql.fill(form, &[value, &With(|sql| _ = sql.fill(" FILTER (WHERE @0)", &[&AllOf(filter)]))]);
+                    sql.fill(form, &[value, &SqlFn(|sql| _ = sql.fill(" FILTER (WHERE @0)", &[&AllOf(filter)]))]);
                 } else {
                     let value = if of.is_some() { value } else { &"1" };
                     sql.fill(
                         form,
-                        &[&With(|sql| _ = sql.fill("CASE WHEN @0 THEN @1 END", &[&AllOf(filter), value])), &""],
+                        &[&SqlFn(|sql| _ = sql.fill("CASE WHEN @0 THEN @1 END", &[&AllOf(filter), value])), &""],
                     );
                 }
             }
@@ -186,7 +186,7 @@ impl Sql for Definition<'_> {
             }
             Self::Window { aggregate, of, partition } => {
                 let (form, value) = aggregate_form(sql, *aggregate, of.as_ref());
-                sql.fill(form, &[value, &With(|sql| over(sql, partition, &[]))]);
+                sql.fill(form, &[value, &SqlFn(|sql| over(sql, partition, &[]))]);
             }
             Self::RowNumber { partition } => over(sql.put("row_number()"), partition, &[]),
             Self::Rank { partition, order } => over(sql.put("rank()"), partition, order),

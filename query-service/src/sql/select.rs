@@ -1,6 +1,6 @@
 //! Writes the levels of a plan, each a `SELECT` over the one before.
 
-use super::dialect::{MAX_STATEMENT_BYTES, Sql, With};
+use super::dialect::{MAX_STATEMENT_BYTES, Sql, SqlFn};
 use super::expression::AllOf;
 use super::statement::Width;
 use super::width::Guard;
@@ -20,7 +20,7 @@ pub(crate) fn render(plan: &Plan<'_>, claims: &Claims<'_>, dialect: &dyn Dialect
     let values = answer.row.iter().zip(1_usize..);
     let guard = &Guard::new(answer, width, dialect);
     let values = values.map(|((_, expr), number)| {
-        With(move |sql| {
+        SqlFn(move |sql| {
             match &expr.node {
                 Node::Cell(cell) if sql.dialect.answers_as_stored(*cell) => guard.write(sql, expr, &cell.slot),
                 _ => guard.write(sql, expr, expr),
@@ -68,7 +68,7 @@ fn page(sql: &mut Writer<'_>, plan: &Plan<'_>) {
 
 fn order_by(sql: &mut Writer<'_>, plan: &Plan<'_>) {
     if !plan.answer.order.is_empty() {
-        let keys = plan.answer.order.iter().map(|key| With(move |sql| sort_key(sql, key, plan.inner.is_empty())));
+        let keys = plan.answer.order.iter().map(|key| SqlFn(move |sql| sort_key(sql, key, plan.inner.is_empty())));
         sql.put("\nORDER BY ").list(", ", keys);
     }
 }
@@ -89,7 +89,7 @@ fn from_where(sql: &mut Writer<'_>, plan: &Plan<'_>, levels: &[Level<'_>], filte
 
 fn subquery(sql: &mut Writer<'_>, plan: &Plan<'_>, level: &Level<'_>, below: &[Level<'_>]) {
     let defined = (level.definitions.iter())
-        .map(|(slot, definition)| With(move |sql| _ = sql.put(definition).put(" AS ").put(slot)));
+        .map(|(slot, definition)| SqlFn(move |sql| _ = sql.put(definition).put(" AS ").put(slot)));
     let between = match (level.definitions.is_empty(), level.passed_on.is_empty()) {
         (true, true) => "1",
         (false, false) => ", ",

@@ -1,7 +1,7 @@
 //! Writes each table as a subquery of its visible rows. No other part of a statement names a table.
 
-use super::dialect::{Alias, Sql, With};
-use super::expression::Reading;
+use super::dialect::{Alias, Sql, SqlFn};
+use super::expression::AsColumnType;
 use super::{Dialect, Identifier, Statement, Writer};
 use crate::catalog::{Column, Field, KeyPair, Rows, Template};
 use crate::claims::Claims;
@@ -44,7 +44,7 @@ pub(crate) fn probe(
 impl Sql for Source<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
         let form = if self.row_number.is_some() { sql.dialect.read_once() } else { "@0" };
-        sql.fill(form, &[&With(|sql| self.write_subquery(sql))]);
+        sql.fill(form, &[&SqlFn(|sql| self.write_subquery(sql))]);
         let alias = sql.new_alias();
         sql.put(" AS ").put(alias);
     }
@@ -53,10 +53,10 @@ impl Sql for Source<'_> {
 impl Source<'_> {
     fn write_subquery(&self, sql: &mut Writer<'_>) {
         let table = sql.new_alias();
-        let visible = Visible { rows: self.rows, leads_to: self.leads_to, table };
+        let visible = RowIsVisible { rows: self.rows, leads_to: self.leads_to, table };
         let fields = self.fields.iter().map(|(slot, column)| {
-            With(move |sql| {
-                let value = Raw(column, table);
+            SqlFn(move |sql| {
+                let value = StoredValue(column, table);
                 // PostgreSQL may work a selected value out before a scope that it has turned into a join.
                 match column.field.can_fail() && visible.is_restricted() {
                     true => sql.fill("CASE WHEN @0 THEN @1 END", &[&visible, &value]),
@@ -84,19 +84,19 @@ impl Source<'_> {
 
 /// Holds for the rows of `table` that the user may see.
 #[derive(Clone, Copy)]
-struct Visible<'c> {
+struct RowIsVisible<'c> {
     rows: &'c Rows,
     leads_to: Option<(&'c [KeyPair], &'c Rows)>,
     table: Alias,
 }
 
-impl Visible<'_> {
+impl RowIsVisible<'_> {
     fn is_restricted(self) -> bool {
         self.rows.are_restricted() || self.leads_to.is_some()
     }
 }
 
-impl Sql for Visible<'_> {
+impl Sql for RowIsVisible<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
         let mut separator = "";
         if let Some(scope) = &self.rows.scope {
@@ -105,10 +105,11 @@ impl Sql for Visible<'_> {
         }
         let via = self.rows.via.as_ref().map(|reach| (&reach.keys[..], &reach.target));
         for (keys, rows) in via.into_iter().chain(self.leads_to) {
-            let target = Visible { rows, leads_to: None, table: sql.new_alias() };
+            let target = RowIsVisible { rows, leads_to: None, table: sql.new_alias() };
             let keys = keys.iter().map(|pair| {
-                With(move |sql| {
-                    let (referred, referring) = (Raw(&pair.remote, target.table), Raw(&pair.local, self.table));
+                SqlFn(move |sql| {
+                    let (referred, referring) =
+                        (StoredValue(&pair.remote, target.table), StoredValue(&pair.local, self.table));
                     equate(sql, (&pair.remote, referred), (&pair.local, referring), pair.converted);
                 })
             });
@@ -134,23 +135,23 @@ impl Sql for JoinKey<'_> {
 fn equate<T: Sql>(sql: &mut Writer<'_>, left: (&Column, T), right: (&Column, T), converted: bool) {
     match converted {
         true if left.0.ty == Type::Text => {
-            let (column, left, right) = (left.0, Reading(left.0, left.1), Reading(right.0, right.1));
+            let (column, left, right) = (left.0, AsColumnType(left.0, left.1), AsColumnType(right.0, right.1));
             sql.dialect.write_text_comparison(sql, (&left, Some(column)), Comparison::Equal, &right);
         }
-        true => _ = sql.put(Reading(left.0, left.1)).put(" = ").put(Reading(right.0, right.1)),
+        true => _ = sql.put(AsColumnType(left.0, left.1)).put(" = ").put(AsColumnType(right.0, right.1)),
         false => _ = sql.put(left.1).put(" = ").put(right.1),
     }
 }
 
 /// A column's value as its table has it.
-struct Raw<'c>(&'c Column, Alias);
+struct StoredValue<'c>(&'c Column, Alias);
 
-impl Sql for Raw<'_> {
+impl Sql for StoredValue<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
         let Self(column, table) = *self;
         match &column.field {
             Field::Stored(name) | Field::Derived(name) => {
-                let qualified = With(|sql| _ = sql.put(table).put(".").put(Identifier(name)));
+                let qualified = SqlFn(|sql| _ = sql.put(table).put(".").put(Identifier(name)));
                 sql.fill(sql.dialect.selecting(&column.storage), &[&qualified])
             }
             Field::Computed(template) => sql.put(Computed(template, column.ty, table)),
@@ -163,6 +164,6 @@ struct Computed<'c>(&'c Template, Type, Alias);
 impl Sql for Computed<'_> {
     fn write(&self, sql: &mut Writer<'_>) {
         let Self(template, ty, table) = *self;
-        sql.dialect.write_computed(sql, ty, &With(|sql| _ = sql.template(template, table)));
+        sql.dialect.write_computed(sql, ty, &SqlFn(|sql| _ = sql.template(template, table)));
     }
 }

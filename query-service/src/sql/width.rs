@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::dialect::{Dialect, Sql, With, Writer};
+use super::dialect::{Dialect, Sql, SqlFn, Writer};
 use super::expression::balanced;
 use super::statement::Width;
 use crate::expr::{Expr, Node, Projection, Slot};
@@ -40,9 +40,9 @@ impl Guard {
         let measured = if self.width == Width::Narrow { &own } else { &self.of_row };
         let form = if measured.len() == 1 { "@0" } else { "coalesce(@0, 0)" };
         let size =
-            |slot| With(move |sql| _ = sql.fill(form, &[&With(|sql| _ = sql.fill(sql.dialect.size(), &[slot]))]));
+            |slot| SqlFn(move |sql| _ = sql.fill(form, &[&SqlFn(|sql| _ = sql.fill(sql.dialect.size(), &[slot]))]));
         let sizes: Vec<_> = measured.iter().map(|slot: &Slot| size(slot as &dyn Sql)).collect();
-        let total = With(|sql| balanced(sql, "(", " + ", &sizes));
+        let total = SqlFn(|sql| balanced(sql, "(", " + ", &sizes));
         let form = "CASE WHEN @0 > @1 THEN 'too wide @2' ELSE @3 END";
         sql.fill(form, &[&total, &self.max_bytes, &self.width.marker_number(), value]);
     }

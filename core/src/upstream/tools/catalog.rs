@@ -70,7 +70,7 @@ impl ToolCatalog {
         self.accepted.iter().find(|(known, _)| *known == service).map(|(_, manifest)| Arc::clone(manifest))
     }
 
-    /// Each with its service's position, whoever may call it.
+    /// Every tool with its service's position. No access rule is applied.
     pub(crate) fn tools(&self) -> impl Iterator<Item = (usize, &wire::Tool)> {
         self.accepted.iter().flat_map(|(service, manifest)| manifest.declared.tools.iter().map(|tool| (*service, tool)))
     }

@@ -98,7 +98,7 @@ impl ToolServices {
         self.catalog_within(Duration::ZERO).await
     }
 
-    /// The same for end users, who must not be able to cause fetches at any rate they like.
+    /// A recent catalog, for end users, who must not be able to cause fetches at any rate they like.
     pub(crate) async fn recent_catalog(&self) -> Arc<ToolCatalog> {
         self.catalog_within(MAX_AGE_TO_REFUSE).await
     }

@@ -32,7 +32,7 @@ const MAX_ATTEMPTS: usize = 4;
 #[derive(Clone)]
 pub struct Workers {
     workers: watch::Receiver<WorkerSet>,
-    /// Goes round, so that idle workers take turns.
+    /// The round-robin counter, so that idle workers take turns.
     turn: Arc<AtomicUsize>,
 }
 

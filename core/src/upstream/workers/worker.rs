@@ -61,7 +61,7 @@ pub(super) struct Worker {
 }
 
 /// Counts towards a worker's load until it is dropped.
-pub(super) struct Load<'a>(&'a AtomicUsize);
+pub(super) struct LoadGuard<'a>(&'a AtomicUsize);
 
 impl Worker {
     pub(super) fn in_process(transport: Transport) -> Arc<Self> {
@@ -100,9 +100,9 @@ impl Worker {
         self.last_shed.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|at| at.elapsed() < OVERLOAD_MEMORY)
     }
 
-    pub(super) fn take_call(&self) -> Load<'_> {
+    pub(super) fn take_call(&self) -> LoadGuard<'_> {
         self.calls.fetch_add(1, Ordering::Relaxed);
-        Load(&self.calls)
+        LoadGuard(&self.calls)
     }
 }
 
@@ -112,7 +112,7 @@ impl Drop for Worker {
     }
 }
 
-impl Drop for Load<'_> {
+impl Drop for LoadGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::Relaxed);
     }

@@ -7,7 +7,7 @@ use sqlparser::ast::{
 
 use super::Context;
 use super::shape::Shape;
-use super::text::{Mention, SELF};
+use super::text::{ClaimMention, SELF};
 use crate::schema::Table;
 
 /// Each name with its shape. `None` where they are not known, as for a function's rows.
@@ -15,7 +15,7 @@ pub(super) type Columns = Option<Vec<(String, Shape)>>;
 
 pub(super) struct Scopes<'a> {
     pub(super) context: Context<'a>,
-    pub(super) claims: &'a [Mention],
+    pub(super) claims: &'a [ClaimMention],
     /// One for each `SELECT`, innermost last.
     levels: Vec<Level>,
     /// The common table expressions of each query.
@@ -37,7 +37,7 @@ struct Source {
 }
 
 impl<'a> Scopes<'a> {
-    pub(super) fn new(table: Option<&Table>, context: Context<'a>, claims: &'a [Mention]) -> Self {
+    pub(super) fn new(table: Option<&Table>, context: Context<'a>, claims: &'a [ClaimMention]) -> Self {
         let own = table.map(|table| Source { qualifier: vec![Ident::new(SELF)], columns: table_columns(table) });
         Self {
             context,

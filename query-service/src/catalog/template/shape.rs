@@ -33,7 +33,7 @@ impl Shape {
         })
     }
 
-    /// That of one value which may be any of these. MySQL makes it text if any of them is.
+    /// The shape of one value that may be any of `all`. MySQL makes it text if any of them is.
     pub(super) fn merged(all: impl IntoIterator<Item = Self>) -> Self {
         let all: Vec<_> = all.into_iter().collect();
         let has_text = all.iter().any(|shape| shape.kind == Some(Kind::Text));
@@ -41,7 +41,7 @@ impl Shape {
         if has_text { agreed.as_kind(Kind::Text) } else { agreed }
     }
 
-    /// That of values which are each compared by themselves.
+    /// The common shape of values that are each compared by themselves.
     pub(super) fn agreed(all: impl IntoIterator<Item = Self>) -> Self {
         all.into_iter().fold(Self { kind: None, claim: None }, |so_far, next| Self {
             kind: match (so_far.kind, next.kind) {

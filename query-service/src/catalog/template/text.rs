@@ -21,13 +21,13 @@ const MAX_TOKENS: usize = 4000;
 
 pub(super) struct Text {
     /// One for each time that a claim is named.
-    pub(super) claims: Vec<Mention>,
-    /// Each with its quotes.
+    pub(super) claims: Vec<ClaimMention>,
+    /// The string literals, with their quotes.
     strings: Vec<String>,
     syntax: Syntax,
 }
 
-pub(super) struct Mention {
+pub(super) struct ClaimMention {
     pub(super) name: String,
     pub(super) id: ClaimId,
     pub(super) ty: ClaimType,
@@ -50,7 +50,12 @@ impl Text {
                 Token::Placeholder("self") if has_table => format!(" {SELF}"),
                 Token::Placeholder(name) => {
                     let (id, declared) = context.claims.find(name)?;
-                    text.claims.push(Mention { name: name.to_owned(), id, ty: declared.ty, is_list: declared.list });
+                    text.claims.push(ClaimMention {
+                        name: name.to_owned(),
+                        id,
+                        ty: declared.ty,
+                        is_list: declared.list,
+                    });
                     format!(" {CLAIM}{} ", text.claims.len() - 1)
                 }
                 Token::Quoted(name) => {

@@ -7,7 +7,7 @@ use crate::expr::{Aggregate, Cell, Comparison, Expr, Operation, Position, Test};
 use crate::functions::Function;
 use crate::scale::TimeKind;
 use crate::schema::Storage;
-use crate::sql::dialect::{Dialect, Identifier, Sql, With, Writer, like_pattern, standard_aggregate, write_test};
+use crate::sql::dialect::{Dialect, Identifier, Sql, SqlFn, Writer, like_pattern, standard_aggregate, write_test};
 use crate::syntax::{Conversion, Exactness, Grammar, Syntax};
 use crate::value::{Type, Value};
 use crate::zone::{History, ShiftDirection};
@@ -235,7 +235,7 @@ impl Dialect for Postgres {
             _ => return false,
         };
         // A domain over an enum has no operators until it is cast to the enum.
-        let subject = With(|sql| match storage {
+        let subject = SqlFn(|sql| match storage {
             Storage::Enum(named) => _ = sql.put(cell.slot).put("::").list("", &named.name),
             _ => cell.slot.write(sql),
         });

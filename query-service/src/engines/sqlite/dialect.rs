@@ -13,7 +13,7 @@ use crate::functions::Function;
 use crate::plan::DateRange;
 use crate::scale::TimeKind;
 use crate::schema::{Affinity, Collation, Storage};
-use crate::sql::dialect::{Dialect, Sql, With, Writer, standard_aggregate, write_test};
+use crate::sql::dialect::{Dialect, Sql, SqlFn, Writer, standard_aggregate, write_test};
 use crate::syntax::{Conversion, Exactness, Grammar, Syntax};
 use crate::value::{Type, Value};
 use crate::zone::{History, ShiftDirection};
@@ -183,7 +183,7 @@ impl Dialect for Sqlite {
         let from = range.from.map(|from| Moment(from.0 - DAY));
         let to = range.to.map(|to| Moment(to.0 + 2 * DAY));
         let stretches = date_encodings::stretches(from, to).into_iter().map(|(low, high)| {
-            With(move |sql| _ = sql.fill("(@0 >= @1 AND @0 < @2)", &[&range.cell.slot, &low, &high]))
+            SqlFn(move |sql| _ = sql.fill("(@0 >= @1 AND @0 < @2)", &[&range.cell.slot, &low, &high]))
         });
         sql.put(" AND (").list(" OR ", stretches).put(")");
     }

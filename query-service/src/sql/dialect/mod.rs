@@ -4,7 +4,7 @@
 
 mod writer;
 
-pub(crate) use self::writer::{Alias, Identifier, MAX_STATEMENT_BYTES, Sql, With, Writer};
+pub(crate) use self::writer::{Alias, Identifier, MAX_STATEMENT_BYTES, Sql, SqlFn, Writer};
 use crate::catalog::{Column, Role};
 use crate::claims::ClaimType;
 use crate::expr::{Aggregate, Cell, Comparison, Expr, Operation, Position, Test};
@@ -124,7 +124,7 @@ pub(crate) trait Dialect: Grammar {
     /// `None` means that the engine cannot keep the operation's meaning. The query is then refused as unsupported.
     fn operation(&self, operation: Operation, ty: Type) -> Option<&'static str>;
 
-    /// Likewise for a scalar function.
+    /// The form of a scalar function, or `None` if the engine does not support it.
     fn function(&self, function: Function, ty: Type) -> Option<&'static str>;
 
     /// What follows the date in the form of [`Operation::Rezone`].
@@ -182,7 +182,7 @@ pub(crate) fn write_test(
     literal: impl Fn(&mut Writer<'_>, &Value),
 ) {
     let literal = &literal;
-    let values = test.values().iter().map(|value| With(move |sql| literal(sql, value)));
+    let values = test.values().iter().map(|value| SqlFn(move |sql| literal(sql, value)));
     sql.put(subject);
     match test {
         Test::Compare(comparison, _) => sql.put(comparison).list("", values),

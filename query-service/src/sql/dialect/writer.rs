@@ -38,7 +38,7 @@ pub(crate) struct Identifier<'a>(pub(crate) &'a str);
 pub(crate) struct Alias(usize);
 
 /// Writes whatever the function does.
-pub(crate) struct With<F: Fn(&mut Writer<'_>)>(pub(crate) F);
+pub(crate) struct SqlFn<F: Fn(&mut Writer<'_>)>(pub(crate) F);
 
 impl<'a> Writer<'a> {
     pub(crate) fn new(dialect: &'a dyn Dialect, claims: Option<&'a Claims<'a>>) -> Self {
@@ -96,7 +96,7 @@ impl<'a> Writer<'a> {
                 Piece::Sql(text) => self.statement.text.push_str(text),
                 Piece::Identifier(name) => Identifier(name).write(self),
                 Piece::Table => table.write(self),
-                Piece::Form(form, inside) => _ = self.fill(form, &[&With(|sql| _ = sql.pieces(inside, table))]),
+                Piece::Form(form, inside) => _ = self.fill(form, &[&SqlFn(|sql| _ = sql.pieces(inside, table))]),
                 Piece::Claim(claim) => self.claim(*claim),
             }
         }
@@ -119,7 +119,7 @@ impl<'a> Writer<'a> {
             // An empty set, unlike a null, also makes NOT IN hold.
             Some([]) if claim.fills_list => self.fill(self.dialect.empty_set(), &[&null]),
             None | Some([]) => self.put(null),
-            Some(values) => self.list(", ", values.iter().map(|value| With(move |sql| entry(sql, value)))),
+            Some(values) => self.list(", ", values.iter().map(|value| SqlFn(move |sql| entry(sql, value)))),
         };
     }
 }
@@ -185,7 +185,7 @@ impl Sql for Slot {
     }
 }
 
-impl<F: Fn(&mut Writer<'_>)> Sql for With<F> {
+impl<F: Fn(&mut Writer<'_>)> Sql for SqlFn<F> {
     fn write(&self, sql: &mut Writer<'_>) {
         self.0(sql);
     }

@@ -45,7 +45,7 @@ macro_rules! plain_integer_or {
 #[derive(serde::Deserialize, serde::Serialize)]
 pub(crate) struct MySql {
     pub(crate) is_mariadb: bool,
-    /// That of computed columns: the database's own, in `utf8mb4`.
+    /// The encoding of computed columns: the database's own, in `utf8mb4`.
     pub(crate) default_encoding: Arc<Encoding>,
 }
 

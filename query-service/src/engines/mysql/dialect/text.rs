@@ -7,7 +7,7 @@ use super::MySql;
 use crate::catalog::Column;
 use crate::expr::{Expr, Test};
 use crate::schema::{Encoding, Storage};
-use crate::sql::dialect::{Identifier, Sql, With, Writer, write_test};
+use crate::sql::dialect::{Identifier, Sql, SqlFn, Writer, write_test};
 use crate::value::Value;
 
 pub(super) const AS_UNICODE: &str = "CONVERT(@0 USING utf8mb4)";
@@ -20,7 +20,7 @@ impl MySql {
 
     pub(super) fn write_text_test(&self, sql: &mut Writer<'_>, subject: &Expr<'_>, test: &Test) {
         if !subject.column().is_some_and(|column| write_in_own_collation(sql, subject, column, test)) {
-            let subject = With(|sql| self.write_unicode(sql, subject, subject.made_from()));
+            let subject = SqlFn(|sql| self.write_unicode(sql, subject, subject.made_from()));
             write_test(sql, subject, test, |sql, value| value.write(sql));
         }
     }

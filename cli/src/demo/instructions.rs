@@ -19,7 +19,7 @@ const COSTS: &str = r#"{"query": {"select": ["name", "cost"], "limit": 2}}"#;
 const FIND_ORDER: &str = r#"{"input": {"number": "SO-1042"},
     "context": {"agent": "support", "thread": "t1", "user": {"id": "roaster-finance"}}}"#;
 
-pub(super) struct Tour {
+pub(super) struct Instructions {
     pub(super) dataset_key: String,
     pub(super) server_key: String,
     /// The tokens of a user of each tenant.
@@ -27,7 +27,7 @@ pub(super) struct Tour {
     pub(super) teahouse: String,
 }
 
-impl Tour {
+impl Instructions {
     /// What the demo prints. It fits one screen.
     pub(super) fn welcome(&self, address: SocketAddr, about_model: &str, folder: &Path) -> String {
         let address = reachable(address);
