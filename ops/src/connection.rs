@@ -59,18 +59,21 @@ impl Pool {
     }
 
     /// Fails at once and with the cause, where `acquire` tries again until its time is up and says only that.
-    pub(crate) async fn try_connecting(&self) -> sqlx::Result<()> {
-        match self {
-            Self::Sqlite(_) => Ok(()),
-            Self::Postgres(pool) => sqlx::Connection::close(pool.connect_options().connect().await?).await,
-        }
+    pub(crate) fn try_connecting(&self) -> BoxFuture<'_, sqlx::Result<()>> {
+        Box::pin(async move {
+            match self {
+                Self::Sqlite(_) => Ok(()),
+                Self::Postgres(pool) => sqlx::Connection::close(pool.connect_options().connect().await?).await,
+            }
+        })
     }
 
-    pub(crate) async fn acquire(&self) -> sqlx::Result<Connection> {
-        Ok(match self {
-            Self::Sqlite(pool) => Connection::Sqlite(pool.acquire().await?),
-            Self::Postgres(pool) => Connection::Postgres(pool.acquire().await?),
-        })
+    /// The future is boxed, or every crate that awaits it would compile sqlx's drivers again.
+    pub(crate) fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Connection>> {
+        match self {
+            Self::Sqlite(pool) => pool.acquire().map_ok(Connection::Sqlite).boxed(),
+            Self::Postgres(pool) => pool.acquire().map_ok(Connection::Postgres).boxed(),
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use cortex_host_ops::{AuthStore, Grant, GrantTerms, Person, now};
+use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::caller::Credential;
@@ -93,8 +94,13 @@ impl Revalidator {
         Ok((!can_ask).then(|| Duration::from_millis(terms.vouched_until.saturating_sub(now()).max(0) as u64)))
     }
 
-    /// Asks each source in turn. Also returns whether one of them knew the user.
-    async fn ask(&self, terms: &GrantTerms) -> Result<(CurrentUser, bool), Error> {
+    /// The future is boxed, or every crate that awaits it would compile all three sources again.
+    fn ask<'a>(&'a self, terms: &'a GrantTerms) -> BoxFuture<'a, Result<(CurrentUser, bool), Error>> {
+        Box::pin(self.ask_each_source(terms))
+    }
+
+    /// Returns the user, and whether one of the sources knew them.
+    async fn ask_each_source(&self, terms: &GrantTerms) -> Result<(CurrentUser, bool), Error> {
         let rules = self.tenants.settled().await?;
         let is_vouched = terms.vouched_until > now();
         let mut answer = None;

@@ -7,6 +7,7 @@ mod sqlite;
 use std::path::Path;
 
 use cortex_host_config::UrlParameters;
+use futures_util::future::BoxFuture;
 use serde_json::{Value, from_value};
 
 use crate::database::{Database, SCHEMA_TIMEOUT, unreadable};
@@ -17,14 +18,15 @@ use crate::sql::Dialect;
 /// Connects and reads the schema. The error never repeats the URL, which may hold a password.
 ///
 /// MySQL's schemas are whole databases, so only the URL's and `other_schemas` are read there.
-pub(crate) async fn open(
-    url: &str,
-    settings: &DatabaseSettings,
-    directory: &Path,
-    other_schemas: &[String],
-) -> Result<(Database, Schema), String> {
+/// The future is boxed, or every crate that awaits it would compile the drivers again.
+pub(crate) fn open<'a>(
+    url: &'a str,
+    settings: &'a DatabaseSettings,
+    directory: &'a Path,
+    other_schemas: &'a [String],
+) -> BoxFuture<'a, Result<(Database, Schema), String>> {
     let size = settings.max_connections.get();
-    let opening = async {
+    let opening = async move {
         match url.split_once(':').map(|(scheme, _)| scheme) {
             Some("sqlite") => sqlite::SqliteDriver::open(url, directory).await?.pooled(size),
             Some("postgres" | "postgresql") => {
@@ -40,7 +42,7 @@ pub(crate) async fn open(
             _ => Err("it must start with sqlite://, postgres:// or mysql://".to_owned()),
         }
     };
-    tokio::time::timeout(SCHEMA_TIMEOUT, opening).await.map_err(|_| unreadable("it timed out"))?
+    Box::pin(async { tokio::time::timeout(SCHEMA_TIMEOUT, opening).await.map_err(|_| unreadable("it timed out"))? })
 }
 
 /// The dialect that had this [`Dialect::name`] and [`Dialect::to_json`].
