@@ -62,8 +62,8 @@ impl Rpc for AgentService {
             return Err(Status::invalid_argument("The first request must be a Start."));
         };
         let plan = Plan::new(start, models)?;
-        let location = Arc::clone(&self.places).try_acquire_owned();
-        let location = location.map_err(|_| Status::resource_exhausted("Too many runs are in progress."))?;
+        let permit = Arc::clone(&self.run_permits).try_acquire_owned();
+        let permit = permit.map_err(|_| Status::resource_exhausted("Too many runs are in progress."))?;
         let mut child = self.launcher.launch().await.map_err(|fault| {
             tracing::error!("{fault}");
             match fault {
@@ -76,9 +76,9 @@ impl Rpc for AgentService {
         tokio::spawn(in_current_trace(async move {
             let counted = RUNS.hold(1, &[]);
             let outcome = Run::new(plan, steps, events.clone()).run_to_end(&mut child).await;
-            // Whoever hears of the end can count on the process, the folder and the place being gone.
+            // Whoever hears of the end can count on the process, the folder and the permit being gone.
             child.end().await;
-            drop((location, counted));
+            drop((permit, counted));
             let _ = events.send(wire::run_response::Event::Outcome(outcome)).await;
         }));
         let events = stream::poll_fn(move |context| to_send.poll_recv(context));

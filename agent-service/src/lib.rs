@@ -38,7 +38,7 @@ struct SandboxSettings {
 pub struct AgentService {
     models: Option<Arc<Models>>,
     launcher: Launcher,
-    places: Arc<Semaphore>,
+    run_permits: Arc<Semaphore>,
     is_launchable: bool,
 }
 
@@ -47,12 +47,12 @@ impl AgentService {
     pub fn configure(document: &Document, child: Program, problems: &mut Problems) -> Self {
         let settings: SandboxSettings = document.section("sandbox", problems);
         if !document.has("model") {
-            problems.note(&Location::section("model"), "without it no agent can run");
+            problems.note(&Location::section("model"), "this section is missing, so no agent can run");
         }
         Self {
             models: document.has("model").then(|| Models::configure(document, problems)).flatten().map(Arc::new),
             launcher: Launcher { program: child, allows_unconfined: settings.allow_unconfined },
-            places: Arc::new(Semaphore::new(settings.max_runs.map_or(DEFAULT_MAX_RUNS, NonZeroU16::get).into())),
+            run_permits: Arc::new(Semaphore::new(settings.max_runs.map_or(DEFAULT_MAX_RUNS, NonZeroU16::get).into())),
             is_launchable: true,
         }
     }

@@ -60,16 +60,16 @@ impl Admission {
 
     /// `None` if the query is turned away.
     pub(crate) async fn enter(&self, user: UserKey) -> Option<Permit<'_>> {
-        let mut location = self.join(user)?;
-        if let Some((_, turn)) = &mut location.queued {
+        let mut permit = self.join(user)?;
+        if let Some((_, turn)) = &mut permit.queued {
             let _counted = WAITING.hold(1, &[]);
             if !matches!(timeout(self.limits.wait, turn).await, Ok(Ok(()))) {
                 self.lock().last_refusal = Some(Instant::now());
                 return None;
             }
-            location.queued = None;
+            permit.queued = None;
         }
-        Some(location)
+        Some(permit)
     }
 
     fn join(&self, key: UserKey) -> Option<Permit<'_>> {
@@ -205,9 +205,7 @@ mod tests {
                 2 if !waiting.is_empty() => drop(waiting.swap_remove(random.usize(..waiting.len()))),
                 3 if !running.is_empty() => drop(running.swap_remove(random.usize(..running.len()))),
                 4 => tokio::time::advance(Duration::from_millis(300)).await,
-                _ => {
-                    waiting.retain_mut(|entering| poll(entering).map(|location| running.extend(location)).is_pending())
-                }
+                _ => waiting.retain_mut(|entering| poll(entering).map(|permit| running.extend(permit)).is_pending()),
             }
             let state = admission.lock();
             assert!(running.len() <= state.running && state.running <= 2 && state.waiting <= 3);

@@ -18,7 +18,7 @@ const PRINTER: DateTimePrinter = DateTimePrinter::new();
 /// Up to here every whole double is written as an integer.
 const WHOLE_DOUBLES_END: f64 = 1e15;
 
-/// An answer may grow to this without one of the places for large ones.
+/// An answer may grow to this without one of the permits for large ones.
 const SMALL_ANSWER_BYTES: usize = 1 << 20;
 
 /// A shorter text is written first and measured afterwards.
@@ -49,7 +49,7 @@ enum Oversize {
 
 pub(crate) struct TooLarge;
 
-/// An answer's rows, which keep their place until they have been sent.
+/// An answer's rows, which keep their permit until they have been sent.
 struct Finished {
     json: Vec<u8>,
     _place: Option<OwnedSemaphorePermit>,
@@ -103,8 +103,8 @@ impl Answer {
 
     /// Waits until the answer may be a large one.
     pub(crate) async fn acquire_large_permit(&mut self) {
-        if let Some(places) = self.large_permits.take() {
-            self.large_permit = places.acquire_owned().await.ok();
+        if let Some(permits) = self.large_permits.take() {
+            self.large_permit = permits.acquire_owned().await.ok();
         }
     }
 

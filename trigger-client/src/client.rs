@@ -114,10 +114,10 @@ impl TriggerClient {
 
     /// Reads a firing again and again, with growing pauses, until it ends or parks.
     ///
-    /// No read starts after `patience`, and the last one's result is returned: the firing may still be running. Until
+    /// No read starts after `timeout`, and the last one's result is returned: the firing may still be running. Until
     /// then, a timeout, a broken connection, a 429 or a 5xx is tried again.
-    pub async fn poll(&self, name: &str, id: &str, patience: Duration) -> Result<Firing, Error> {
-        let (deadline, mut pause) = (Instant::now().checked_add(patience), FIRST_PAUSE);
+    pub async fn poll(&self, name: &str, id: &str, timeout: Duration) -> Result<Firing, Error> {
+        let (deadline, mut pause) = (Instant::now().checked_add(timeout), FIRST_PAUSE);
         loop {
             let outcome = self.read(name, id).await;
             let may_change = match &outcome {

@@ -438,10 +438,10 @@ impl Rewriter<'_> {
         }
     }
 
-    fn refuse_text(&mut self, operand: &Expr, location: &str) -> Checked {
+    fn refuse_text(&mut self, operand: &Expr, context: &str) -> Checked {
         let mention = self.scopes.shape(operand).text_claim();
         mention.map_or(Ok(()), |mention| {
-            Err(format!("{} is text, and cannot be put into {location}", self.text.claims[mention].name))
+            Err(format!("{} is text, and cannot be put into {context}", self.text.claims[mention].name))
         })
     }
 
