@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::{Database, Engine, GATEWAY, Host, Server, Topology, isolated, on_each_engine};
 
-on_each_engine!(a_wide_row_is_answered_if_it_fits);
+on_each_engine!(a_wide_row_is_answered_if_it_fits, a_column_that_the_database_keeps_short_is_not_measured);
 
 const DATASETS: &str = "[claims]\norg.type = 'integer'\n[datasets.note]\nscope = 'org = {{org}}'\n";
 
@@ -32,6 +32,20 @@ async fn a_wide_row_is_answered_if_it_fits(engine: Engine) {
     }
     let lengths = json!({ "select": ["id"], "filter": { "col": { "fn": "length", "args": ["a"] }, "op": "gt", "value": 4 << 20 } });
     assert_eq!(host.query("note", lengths).await.column(), json!([4]));
+}
+
+async fn a_column_that_the_database_keeps_short_is_not_measured(engine: Engine) {
+    let sql = "CREATE TABLE note (org integer, code char(2), title varchar(512), body varchar(513))";
+    let database = Database::new(engine, sql).await;
+    let is_measured = |column: &str| {
+        let query = json!({ "select": [column] }).to_string();
+        let arguments = ["query", "note", &query, "--claims", r#"{"org": 1}"#, "--sql"];
+        let shown = database.run(&database.configured(DATASETS), &arguments);
+        assert!(shown.stdout.contains("SELECT"), "{}", shown.stderr);
+        shown.stdout.contains("too wide")
+    };
+    let ignores_lengths = engine == Engine::Sqlite;
+    assert_eq!(["code", "title", "body"].map(is_measured), [ignores_lengths, ignores_lengths, true]);
 }
 
 /// A process that asks for more than its limit of addresses is aborted.

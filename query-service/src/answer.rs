@@ -52,7 +52,7 @@ pub(crate) struct TooLarge;
 /// An answer's rows, which keep their permit until they have been sent.
 struct Finished {
     json: Vec<u8>,
-    _place: Option<OwnedSemaphorePermit>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 /// Takes no more than a limit, since escaping can make a text six times as long.
@@ -165,7 +165,7 @@ impl Answer {
     pub(crate) fn finish(mut self) -> wire::RunQueryResponse {
         self.json.push(b']');
         wire::RunQueryResponse {
-            rows_json: Bytes::from_owner(Finished { json: self.json, _place: self.large_permit }),
+            rows_json: Bytes::from_owner(Finished { json: self.json, _permit: self.large_permit }),
             row_count: self.rows,
             truncated: self.truncated,
             ..Default::default()

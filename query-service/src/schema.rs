@@ -58,6 +58,9 @@ pub(crate) struct TableName {
     pub(crate) name: String,
 }
 
+/// A row with the most keys that a query may have is still narrow if each is a text of this length.
+pub(crate) const SHORT_TEXT_CHARACTERS: i32 = 512;
+
 #[derive(Deserialize, Serialize)]
 pub(crate) struct TableColumn {
     pub(crate) name: String,
@@ -65,6 +68,8 @@ pub(crate) struct TableColumn {
     pub(crate) ty: Result<Type, String>,
     pub(crate) storage: Storage,
     pub(crate) scale: Option<Scale>,
+    /// The database holds its text to [`SHORT_TEXT_CHARACTERS`] or fewer.
+    pub(crate) is_short: bool,
     pub(crate) nullable: bool,
     /// The database works it out on each read, as for an expression in a view, so reading it can fail.
     pub(crate) derived: bool,

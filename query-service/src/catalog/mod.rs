@@ -86,6 +86,8 @@ pub(crate) struct Column {
     pub(crate) storage: Storage,
     /// It counts only while the column is read as a string.
     pub(crate) scale: Option<Scale>,
+    /// Its declared length is short, so its cells need not be measured.
+    pub(crate) is_short: bool,
     pub(crate) nullable: bool,
     pub(crate) description: Option<String>,
     pub(crate) values: Vec<String>,

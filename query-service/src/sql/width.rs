@@ -52,7 +52,8 @@ impl Guard {
 fn long_texts(expr: &Expr<'_>) -> BTreeSet<Slot> {
     let is_short = expr.column().is_some_and(|column| {
         use Storage::*;
-        matches!(column.storage, Uuid | PackedUuid | Address | Enum(_) | Labelled(..) | Integer | Unsigned)
+        column.is_short
+            || matches!(column.storage, Uuid | PackedUuid | Address | Enum(_) | Labelled(..) | Integer | Unsigned)
     });
     match expr.node {
         _ if expr.ty != Type::Text || is_short => BTreeSet::new(),

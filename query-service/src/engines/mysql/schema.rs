@@ -7,7 +7,7 @@ use sqlx::mysql::MySqlRow;
 use sqlx::{AssertSqlSafe, MySqlConnection, Row};
 
 use crate::scale::{Scale, TimeKind};
-use crate::schema::{Encoding, ForeignKey, Schema, Storage, Table, TableColumn, TableName};
+use crate::schema::{Encoding, ForeignKey, SHORT_TEXT_CHARACTERS, Schema, Storage, Table, TableColumn, TableName};
 use crate::value::Type;
 
 // Each names one schema, because only then does MariaDB leave the other schemas' files unopened.
@@ -127,6 +127,8 @@ async fn read_tables(
             name,
             ty,
             storage,
+            // The length of a view's column is only the server's estimate.
+            is_short: !*is_view && declared_length(&declared).is_some_and(|length| length <= SHORT_TEXT_CHARACTERS),
             nullable: nullable == "YES",
             // Only a role with SHOW VIEW could tell which of a view's columns are expressions.
             derived: *is_view || extra.contains("VIRTUAL"),
@@ -135,6 +137,11 @@ async fn read_tables(
         });
     }
     Ok(tables.into_values().map(|(table, _)| table).collect())
+}
+
+/// The `n` of `varchar(n)` or `char(n)`.
+fn declared_length(declared: &str) -> Option<i32> {
+    declared.trim_start_matches("var").strip_prefix("char(")?.strip_suffix(')')?.parse().ok()
 }
 
 /// A key with a table or a column that the role cannot see is left out.

@@ -7,7 +7,7 @@ use sqlx::{AssertSqlSafe, Executor, PgConnection, Row, SqlSafeStr, Statement};
 
 use super::dialect::Postgres;
 use crate::scale::{Scale, TimeKind};
-use crate::schema::{ForeignKey, NamedType, Schema, Storage, Table, TableColumn, TableName};
+use crate::schema::{ForeignKey, NamedType, SHORT_TEXT_CHARACTERS, Schema, Storage, Table, TableColumn, TableName};
 use crate::value::Type;
 
 /// Objects from 16384 on are the users' own. A table's `xmin` would also change when it is truncated or rewritten.
@@ -46,7 +46,8 @@ const COLUMNS: &str = "
         ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
         a.attgenerated = 'v' OR c.relkind = 'v' AS derived,
         has_column_privilege(c.oid, a.attnum, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE') AS granted,
-        a.atttypmod >= 0 AS has_precision, d.description AS comment
+        a.atttypmod >= 0 AS has_precision, d.description AS comment,
+        CASE WHEN t.typname IN ('varchar', 'bpchar') AND a.atttypmod >= 4 THEN a.atttypmod - 4 END AS length
     FROM pg_attribute a
     JOIN pg_class c ON c.oid = a.attrelid
     JOIN resolved ON resolved.oid = a.atttypid
@@ -221,6 +222,7 @@ fn column(row: &PgRow) -> Result<TableColumn, sqlx::Error> {
         name: row.try_get("name")?,
         ty,
         storage,
+        is_short: row.try_get::<Option<i32>, _>("length")?.is_some_and(|length| length <= SHORT_TEXT_CHARACTERS),
         nullable: row.try_get("nullable")?,
         derived: row.try_get("derived")?,
         granted: row.try_get("granted")?,

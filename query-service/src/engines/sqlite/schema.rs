@@ -96,6 +96,8 @@ async fn read_columns(
             scale: scale(&declared),
             storage: if is_row_id { Storage::Integer } else { Storage::Loose(affinity(&declared), collation) },
             nullable: !(not_null || is_row_id),
+            // SQLite does not enforce a declared length.
+            is_short: false,
             derived: generated || is_expression,
             granted: true,
             comment: None,
