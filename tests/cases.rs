@@ -34,9 +34,15 @@ struct Case {
     truncated: bool,
     status: Option<u16>,
     detail: Option<String>,
+    #[serde(default)]
+    unsupported_on: Vec<String>,
 }
 
 impl Case {
+    fn is_supported_on(&self, engine: Engine) -> bool {
+        !self.unsupported_on.contains(&format!("{engine:?}").to_lowercase())
+    }
+
     fn body(&self) -> Value {
         let mut body = json!({ "query": self.query, "context": { "threadId": "t" } });
         if let Some(zone) = &self.time_zone {
@@ -90,6 +96,10 @@ async fn all_pass(engine: Engine, topology: Topology) {
     let mut failures = Vec::new();
     for case in cases_by_file().into_values().flatten() {
         let reply = host.call(&case.dataset, &case.claims.clone().into(), &case.body()).await;
+        if !case.is_supported_on(engine) {
+            reply.assert_refused(422, "does not support");
+            continue;
+        }
         let (wanted, got) = (case.comparable(case.expected()), case.comparable((reply.status, reply.json())));
         if wanted != got {
             failures.push(format!("{}\n  wanted {wanted}\n  got    {got}", case.name));
@@ -139,7 +149,7 @@ fn each_engines_sql_is_as_recorded() {
         let compiler = compiler(&fixture(&recording_of(engine)));
         for (file, cases) in cases_by_file() {
             let mut recorded = String::new();
-            for case in cases.iter().filter(|case| case.status.is_none()) {
+            for case in cases.iter().filter(|case| case.status.is_none() && case.is_supported_on(engine)) {
                 let (sql, parameters) = compiler.compile(&request(&case.dataset, &case.body(), &case.claims)).unwrap();
                 recorded +=
                     &format!("-- {}\n{}\n-- [{}]\n\n", case.name, sql.replace("`garage`.", ""), parameters.join(", "));

@@ -47,7 +47,7 @@ impl AgentService {
     pub fn configure(document: &Document, child: Program, problems: &mut Problems) -> Self {
         let settings: SandboxSettings = document.section("sandbox", problems);
         if !document.has("model") {
-            problems.note(&Location::section("model"), "this section is missing, so no agent can run");
+            problems.note(&Location::section("model"), "not set, so no agent can run");
         }
         Self {
             models: document.has("model").then(|| Models::configure(document, problems)).flatten().map(Arc::new),

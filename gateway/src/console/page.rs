@@ -8,7 +8,7 @@ use super::session::Session;
 use super::widgets::{document, logo, notice, snippet};
 
 /// Each section's name and path, and whether it needs a host that has agents.
-const SECTIONS: [(&str, &str, bool); 8] = [
+const SECTIONS: &[(&str, &str, bool)] = &[
     ("Datasets", "/console", false),
     ("Playground", "/console/playground", false),
     ("Tools", "/console/tools", false),
@@ -30,7 +30,7 @@ pub(super) fn within(session: &Session, section: &str, title: &str, lead: &str, 
             aside {
                 a.brand href="/console" { (logo()) span { (session.state.project) small { "cortex-host" } } }
                 nav {
-                    @for (name, path, _) in SECTIONS.into_iter().filter(|(.., is_for_agents)| has_agents || !is_for_agents) {
+                    @for (name, path, _) in SECTIONS.iter().copied().filter(|(.., is_for_agents)| has_agents || !is_for_agents) {
                         a href=(path) aria-current=[(name == section).then_some("page")] { (name) }
                     }
                 }

@@ -20,7 +20,7 @@ pub(super) const OVERFLOW: &str = "number overflow";
 pub(super) type Scalar = for<'a> fn(Cell<'a>, Cell<'a>) -> Option<Cell<'a>>;
 
 /// Each function's name, its number of arguments, and its body.
-pub(super) static SCALARS: [(&CStr, i32, Scalar); 27] = [
+pub(super) static SCALARS: &[(&CStr, i32, Scalar)] = &[
     // These read a stored value as a type. They never fail.
     (c"cortex_text", 1, |cell, _| read_text(cell)),
     (c"cortex_integer", 1, |cell, _| read_integer(&cell)),
