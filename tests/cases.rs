@@ -40,7 +40,7 @@ struct Case {
 
 impl Case {
     fn is_supported_on(&self, engine: Engine) -> bool {
-        !self.unsupported_on.contains(&format!("{engine:?}").to_lowercase())
+        !self.unsupported_on.contains(&name_of(engine))
     }
 
     fn body(&self) -> Value {
@@ -112,8 +112,13 @@ fn document(text: &str, folder: &Path) -> Document {
     Document::parse(&folder.join("cortex.toml"), text).unwrap()
 }
 
+/// The engine's name in `fixtures/`.
+fn name_of(engine: Engine) -> String {
+    format!("{engine:?}").to_lowercase()
+}
+
 fn recording_of(engine: Engine) -> String {
-    format!("schemas/{engine:?}.json").to_lowercase()
+    format!("schemas/{}.json", name_of(engine))
 }
 
 /// The recordings are what the SQL's snapshots are compiled from.
@@ -155,7 +160,7 @@ fn each_engines_sql_is_as_recorded() {
                     &format!("-- {}\n{}\n-- [{}]\n\n", case.name, sql.replace("`garage`.", ""), parameters.join(", "));
             }
             if !recorded.is_empty() {
-                assert_snapshot(&format!("{file}-{engine:?}").to_lowercase(), &recorded);
+                assert_snapshot(&format!("{file}-{}", name_of(engine)), &recorded);
             }
         }
     }
